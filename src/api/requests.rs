@@ -1,0 +1,269 @@
+//! Path and query parameters, and the bodies that are not a domain command's.
+
+use crate::domain::scope::Scope;
+use crate::domain::task::State;
+use crate::domain::team::{MAX_SECONDS, Role, ScopeKind};
+use crate::domain::text::{Commit, Line, Name, Text};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+pub const MAX_WAIT_SECONDS: u32 = 55;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+/// A body with the fields that any write to a task may carry.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Signed<T> {
+    #[serde(flatten)]
+    pub body: T,
+    /// The task's id. On creation, a slug of your choice; a UUIDv7 if absent.
+    #[schemars(with = "Option<Name>")]
+    pub task_id: Option<String>,
+    /// If given, must be your token's role.
+    pub actor: Option<String>,
+    /// If given, must be your token's role.
+    pub from_role: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Versioned<T> {
+    /// The version that you last saw. If the task has moved since, the command is refused.
+    pub expected_version: u32,
+    #[serde(flatten)]
+    pub signed: Signed<T>,
+}
+
+/// An offer's version has a default, so that a packet file can be sent as it is.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct OfferBody {
+    /// The version that you last saw; 1 by default.
+    pub expected_version: Option<u32>,
+    #[serde(flatten)]
+    pub signed: Signed<crate::domain::packet::Packet>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct OnTask<T = Nothing> {
+    /// The task's id.
+    pub task_id: String,
+    #[serde(flatten)]
+    pub rest: T,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Paging {
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+    /// The page's size; 50 by default.
+    #[schemars(range(min = 1, max = 500))]
+    pub limit: Option<u32>,
+}
+
+impl Paging {
+    pub fn size(&self) -> u32 {
+        self.limit.unwrap_or(50)
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy, Deserialize, JsonSchema)]
+pub struct Waiting {
+    /// How many seconds to wait if there is nothing yet.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = MAX_WAIT_SECONDS))]
+    pub wait: f64,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Following {
+    /// An earlier `next_cursor`: only what came after it. The feed also takes `now`.
+    pub after: Option<String>,
+    #[serde(flatten)]
+    pub waiting: Waiting,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct History {
+    /// Only events after this one.
+    pub after_seq: Option<u32>,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Watching {
+    /// With `wait`, return when the task's `seq` is past this.
+    pub after_seq: Option<u32>,
+    #[serde(flatten)]
+    pub waiting: Waiting,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TaskFilter {
+    /// Only tasks in one of these states.
+    pub state: Vec<State>,
+    /// Only tasks that this role owns.
+    pub owner: Option<String>,
+    /// Only tasks with all of these labels, each as `key=value`.
+    #[schemars(length(max = 8))]
+    pub label: Vec<String>,
+    /// Words that the goal or the record must all hold, in any language.
+    pub q: Option<String>,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct PackQuery {
+    /// The token budget; 2000 by default.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub max_tokens: Option<u32>,
+    /// Leave out what you already had at this `seq`.
+    pub since: Option<u32>,
+    /// `markdown` by default.
+    pub format: Option<PackFormat>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PackFormat {
+    Markdown,
+    Json,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct HandoffPath {
+    /// Its `handoff_id` (the latest, if the id was used twice), or `handoff-N` for the task's Nth offer.
+    pub handoff_id: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ActionPath {
+    /// The key that the action was begun with.
+    #[schemars(with = "Line")]
+    pub key: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Unlocking {
+    /// The one to release; all of the task's if absent.
+    pub resource: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ById {
+    /// Its id.
+    pub id: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ByName {
+    /// The role's name.
+    #[schemars(with = "Name")]
+    pub name: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ScopePath {
+    /// The layer.
+    pub kind: ScopeKind,
+    /// The user's, tool's or resource's name.
+    #[schemars(with = "Line")]
+    pub name: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ScopesOfKind {
+    /// The layer.
+    pub kind: ScopeKind,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct TeamFile {
+    /// Roles by name. Each replaces the role of that name; other roles stay.
+    #[schemars(extend("minProperties" = 1, "maxProperties" = 1000))]
+    pub roles: BTreeMap<String, Role>,
+    /// Scopes to set with them.
+    #[serde(default)]
+    pub scopes: NamedScopes,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NamedScopes {
+    pub user: BTreeMap<String, Scope>,
+    pub tool: BTreeMap<String, Scope>,
+    pub resource: BTreeMap<String, Scope>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NewToken {
+    /// The role that it speaks for.
+    #[schemars(with = "Text")]
+    pub role: String,
+    /// A note to tell it by.
+    #[schemars(with = "Option<Line>")]
+    pub label: Option<String>,
+    /// The person that it acts for, whose scope narrows its authority.
+    #[schemars(with = "Option<Line>")]
+    pub user: Option<String>,
+    /// Never, if absent.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    pub expires_in_seconds: Option<u32>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NewSubscription {
+    /// Where to POST each event.
+    #[schemars(with = "Text")]
+    pub url: String,
+    /// Only events of the tasks that this role may see.
+    #[schemars(with = "Option<Text>")]
+    pub role: Option<String>,
+    /// Only events of these types, such as `offered`.
+    #[schemars(with = "Option<Vec<Line>>", length(min = 1, max = 64))]
+    pub types: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ReportQuery {
+    /// The commit that was tested.
+    #[schemars(with = "Commit")]
+    pub commit: String,
+    /// The CI job. Only a later pass of the same job replaces a failure.
+    #[schemars(with = "Line")]
+    pub name: String,
+    /// Which part of the job this is, as `1/3`.
+    pub shard: Option<String>,
+    /// A link to the run.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    /// The test runner's. Anything but 0 is a failure, whatever the file says.
+    pub exit_code: Option<i64>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ReportsOf {
+    /// The commit's hash.
+    #[schemars(with = "Commit")]
+    pub commit: String,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NewDeployment {
+    /// The commit that now runs there.
+    #[schemars(with = "Commit")]
+    pub commit: String,
+    /// The place, as a verifier will name it in `tested`.
+    #[serde(rename = "ref")]
+    #[schemars(with = "Text")]
+    pub reference: String,
+}

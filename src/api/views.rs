@@ -1,0 +1,266 @@
+//! What reads answer with.
+
+use crate::domain::Time;
+use crate::domain::evidence::{Deployment, Evidence, Proof, Report};
+use crate::domain::pack::Pack;
+use crate::domain::packet::Sentiment;
+use crate::domain::record::{Action, EntryLists, Exchange, Handoff, Record, Remark};
+use crate::domain::refusal::Refusal;
+use crate::domain::scope::Scope;
+use crate::domain::summary::Summary;
+use crate::domain::task::{Budget, Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
+use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Team, Token};
+use crate::store::deliveries::Subscription;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Null on the last page. The feed and the inbox always have one, to pass as `after`.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, view: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(view).collect(), next_cursor: self.next_cursor }
+    }
+}
+
+/// An RFC 9457 problem document.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Problem {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub title: String,
+    /// The HTTP status.
+    pub status: u16,
+    #[serde(flatten)]
+    pub refusal: Refusal,
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let code: &str = refusal.code.into();
+        Problem { kind: format!("/docs#{code}"), title: code.replace('_', " "), status: refusal.code.status(), refusal }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TaskView {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The state that it returns to when no longer paused or escalated.
+    pub phase: State,
+    pub creator: String,
+    pub participants: Vec<String>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub waiting_since: Option<Time>,
+    /// The goal of the present hop, if narrower than the task's.
+    pub hop_goal: Option<String>,
+    pub next_required: Option<String>,
+    /// As offered, while an offer stands.
+    pub authority: Scope,
+    pub sentiment: Option<Sentiment>,
+    #[serde(flatten)]
+    pub lists: EntryLists,
+    pub handoffs: Vec<Handoff>,
+    pub result: Option<ResultView>,
+    /// Its own submitter passed the result.
+    pub unreviewed: bool,
+    pub failed_retests: Vec<Remark>,
+    pub pause: Option<Pause>,
+    pub questions: Vec<Exchange>,
+    pub escalation: Option<Escalation>,
+    /// The detail behind `attention`.
+    pub flags: Vec<Flag>,
+    pub actions: Vec<Action>,
+    pub locks: Vec<Lock>,
+    pub required_evidence: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub max_hops: u32,
+    pub bounces: u32,
+    pub max_bounces: u32,
+    pub usage: Usage,
+    pub budget: Budget,
+    pub parent: Option<String>,
+    pub follows: Option<String>,
+    pub depends_on: Vec<String>,
+    /// Those that the caller may see.
+    pub children: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ResultView {
+    #[serde(flatten)]
+    pub submission: Submission,
+    /// `claimed` on the submitter's word alone; `verified` once CI has passed every shard.
+    pub evidence: Option<Proof>,
+    /// CI's standing reports for its commits.
+    pub reports: Vec<Report>,
+    /// Where its commits run now.
+    pub deployments: Vec<Deployment>,
+}
+
+/// A task with all that is known about it.
+#[derive(Debug)]
+pub struct Dossier {
+    pub task: Task,
+    pub record: Record,
+    pub children: Vec<Task>,
+    pub evidence: Evidence,
+}
+
+impl TaskView {
+    pub fn of(Dossier { task, record, children, evidence }: Dossier, caller: &Caller, team: &Team) -> Self {
+        let result = task.result.clone().map(|submission| ResultView {
+            evidence: evidence.proof(&submission),
+            reports: evidence.standing(&submission.commits()).into_iter().cloned().collect(),
+            deployments: evidence.running(&submission.commits()).cloned().collect(),
+            submission,
+        });
+        TaskView {
+            summary: Summary::of(&task, caller, team),
+            waiting_since: task.waiting_on().map(|_| task.clocks.waiting_since),
+            hop_goal: task.current_hop_goal().cloned(),
+            next_required: task.current_next_required().cloned(),
+            authority: task.offer.map_or(task.authority, |offer| offer.authority),
+            lists: record.live().collect(),
+            children: children.into_iter().filter(|child| child.is_visible_to(caller)).map(|child| child.id).collect(),
+            result,
+            phase: task.phase,
+            creator: task.creator,
+            participants: task.participants,
+            created_at: task.created_at,
+            updated_at: task.updated_at,
+            sentiment: task.sentiment,
+            handoffs: record.handoffs,
+            unreviewed: task.unreviewed,
+            failed_retests: record.failed_retests,
+            pause: task.pause,
+            questions: record.exchanges,
+            escalation: task.escalation,
+            flags: task.attention,
+            actions: record.actions,
+            locks: task.locks,
+            required_evidence: task.terms.required_evidence,
+            labels: task.terms.labels,
+            max_hops: task.terms.max_hops,
+            bounces: task.counts.bounces,
+            max_bounces: task.terms.max_bounces,
+            usage: task.usage,
+            budget: task.terms.budget,
+            parent: task.terms.parent,
+            follows: task.terms.follows,
+            depends_on: task.terms.depends_on,
+        }
+    }
+}
+
+/// A packet as it stood when it was offered, inherited entries included.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OfferedPacket {
+    pub handoff_id: String,
+    pub task_id: String,
+    pub seq: u32,
+    pub from_role: String,
+    pub to_role: String,
+    pub offered_at: Time,
+    pub goal: String,
+    pub next_required: String,
+    pub reason: Option<String>,
+    pub authority: Scope,
+    pub sentiment: Option<Sentiment>,
+    #[serde(flatten)]
+    pub lists: EntryLists,
+}
+
+/// A context pack in the form that was asked for.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Context {
+    Json(Box<Pack>),
+    #[schemars(skip)]
+    Markdown(String),
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MessageView {
+    pub seq: u32,
+    pub actor: String,
+    pub at: Time,
+    pub text: String,
+    pub sentiment: Option<Sentiment>,
+}
+
+/// An event as the feed and webhooks tell it: without the packet.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    pub task_id: String,
+    pub seq: i32,
+    pub version: i32,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The task's state after the event.
+    pub state: String,
+    pub actor: String,
+    pub at: Time,
+    /// Pass it as `after` to go on from here.
+    pub cursor: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Me {
+    pub role: String,
+    pub kind: RoleKind,
+    pub token_id: String,
+    pub instance: Option<String>,
+    pub user: Option<String>,
+    pub scope: Scope,
+    pub retest_scope: Scope,
+    /// Besides these, it may offer to its own role, back to a task's creator, and to `escalate_to`.
+    pub can_handoff_to: Vec<String>,
+    pub escalate_to: String,
+    pub instructions: Option<String>,
+    pub lease_seconds: u32,
+    /// The live tasks that its role is responsible for: the 200 most urgent.
+    pub tasks: Vec<Summary>,
+    /// There are more. `GET /tasks?owner=` pages through all.
+    pub more_tasks: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RoleView {
+    pub name: String,
+    #[serde(flatten)]
+    pub role: Role,
+    /// Signs the calls to its `handoff_gate`.
+    pub gate_secret: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ScopeView {
+    pub kind: ScopeKind,
+    pub name: String,
+    #[serde(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct IssuedToken {
+    #[serde(flatten)]
+    pub details: Token,
+    /// The bearer token. It is shown only here.
+    pub token: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct IssuedSubscription {
+    #[serde(flatten)]
+    pub details: Subscription,
+    /// Verifies the deliveries' signatures. It is shown only here.
+    pub secret: String,
+}

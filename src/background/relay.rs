@@ -1,0 +1,69 @@
+//! Moves committed outbox rows to the feed and to deliveries, and wakes this replica's waiting clients.
+
+use super::round;
+use crate::ledger::Ledger;
+use crate::ledger::signals::Topic;
+use crate::store::{self, Lock};
+use std::time::Duration;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+/// How soon another replica's events are noticed. Polling needs no LISTEN, so it works through PgBouncer.
+const POLL: Duration = Duration::from_millis(100);
+/// Under load, events gather for this long and are published together.
+const GATHER: Duration = Duration::from_millis(15);
+const VACUUM_AFTER_ROWS: i64 = 5000;
+
+pub async fn run(ledger: Ledger, stop: CancellationToken) {
+    let mut committed = ledger.signals.committed.subscribe();
+    let mut unvacuumed = 0;
+    let forever = async {
+        loop {
+            let count = *committed.borrow_and_update();
+            round("relay", publish(&ledger, count, &mut unvacuumed)).await;
+            let next_round = async {
+                sleep(GATHER).await;
+                let _ = tokio::time::timeout(POLL, committed.changed()).await;
+            };
+            tokio::select! {
+                () = next_round => {}
+                () = ledger.signals.hurry.notified() => {}
+            }
+        }
+    };
+    stop.run_until_cancelled(forever).await;
+}
+
+async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<()> {
+    // Keeps the roster fresh on an idle replica, so that a revocation reaches its open streams.
+    ledger.roster().await?;
+    let (signals, mut db) = (&ledger.signals, ledger.worker().await?);
+    let mut transaction = store::begin(&mut db, Lock::Relay).await?;
+    let published = store::feed::publish(&mut transaction, ledger.now()).await?;
+    transaction.commit().await?;
+    ledger
+        .metrics
+        .outbox_lag_seconds
+        .set(published.oldest.map_or(0.0, |at| (ledger.now() - at).as_seconds_f64().max(0.0)));
+    if published.deliveries > 0 {
+        signals.deliveries_queued.notify_one();
+    }
+
+    // The head is read before the topics: whoever starts to listen later reads the database after that.
+    let head = store::feed::head(&mut db).await?;
+    let (before, topics) = (signals.relayed.borrow().1, signals.topics());
+    if head != before && !topics.is_empty() {
+        let watched: Vec<_> =
+            topics.into_iter().filter_map(|topic| if let Topic::Task(id) = topic { Some(id) } else { None }).collect();
+        let (tasks, roles) = store::feed::news(&mut db, (before.position, head.position), &watched).await?;
+        signals.wake(tasks.into_iter().map(Topic::Task).chain(roles.into_iter().map(Topic::Role)).chain([Topic::Feed]));
+    }
+    signals.relayed.send_replace((committed, head));
+
+    *unvacuumed += published.events;
+    if *unvacuumed >= VACUUM_AFTER_ROWS {
+        *unvacuumed = 0;
+        store::feed::vacuum_outbox(&mut db).await?;
+    }
+    Ok(())
+}

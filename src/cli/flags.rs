@@ -1,0 +1,226 @@
+//! A subcommand for each operation, with a flag for each of its fields.
+
+use crate::api::document::{self, Syntax};
+use crate::api::operation::Operation;
+use crate::api::operations::OPERATIONS;
+use crate::api::shape::{Field, Shape};
+use crate::domain::refusal::{Refusal, Result};
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use serde_json::{Map, Value, json};
+
+const GROUPS: [(&str, &str); 6] = [
+    ("action", "Side effects that must happen once"),
+    ("delivery", "Webhook deliveries"),
+    ("subscription", "Webhook subscriptions (admin)"),
+    ("role", "Roles (admin)"),
+    ("token", "Tokens (admin)"),
+    ("scope", "Scopes of users, tools and resources (admin)"),
+];
+
+/// Fields that read well without their flag, after the path's.
+const BARE: [(&str, &str); 8] = [
+    ("token create", "role"),
+    ("subscription create", "url"),
+    ("message", "text"),
+    ("ask", "question"),
+    ("lock", "resources"),
+    ("list", "q"),
+    ("reports", "commit"),
+    ("role apply", "file"),
+];
+
+pub fn add_operations(mut root: Command, wanted: impl Fn(&str) -> bool) -> Command {
+    let mut groups = GROUPS
+        .map(|(name, about)| Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true));
+    for operation in OPERATIONS.iter().filter(|operation| !operation.takes_upload) {
+        let (group, name) = operation.name.rsplit_once(' ').unwrap_or(("", operation.name));
+        let command = Command::new(name).about(operation.summary);
+        let command = if wanted(name) { with_flags(command, operation) } else { command };
+        let parent = groups.iter_mut().find(|command| command.get_name() == group).unwrap_or(&mut root);
+        *parent = std::mem::take(parent).subcommand(command);
+    }
+    root.subcommands(groups)
+}
+
+/// The operation that the command line names, and its own matches.
+pub fn chosen(matches: &ArgMatches) -> (&'static Operation, &ArgMatches) {
+    let (name, matches) = matches.subcommand().expect("a subcommand is required");
+    let (name, matches) =
+        matches.subcommand().map_or((name.into(), matches), |(inner, matches)| (format!("{name} {inner}"), matches));
+    (crate::api::operations::named(&name), matches)
+}
+
+fn bare_field(operation: &Operation) -> Option<&'static str> {
+    BARE.iter().find(|(name, _)| *name == operation.name).map(|(_, field)| *field)
+}
+
+fn flagged_fields(operation: &Operation) -> impl Iterator<Item = &Field> {
+    let is_implied =
+        |name: &str| matches!(name, "actor" | "from_role") || operation.path_params().any(|param| param == name);
+    operation.fields().filter(move |field| !is_implied(&field.name) && operation.name != "role apply")
+}
+
+fn with_flags(mut command: Command, operation: &Operation) -> Command {
+    for name in operation.path_params() {
+        let help = operation.params.shape().field(name).map(|field| field.description.clone()).unwrap_or_default();
+        // A packet file names its own task.
+        command =
+            command.arg(Arg::new(name).value_name(name.to_uppercase()).required(operation.name != "offer").help(help));
+    }
+    if let Some(name) = bare_field(operation) {
+        let is_list = operation.fields().any(|field| field.name == name && matches!(field.shape, Shape::List(..)));
+        let action = if is_list { ArgAction::Append } else { ArgAction::Set };
+        command = command.arg(
+            Arg::new("bare")
+                .value_name(name.to_uppercase())
+                .action(action)
+                .conflicts_with(name)
+                .help(format!("The same as --{name}")),
+        );
+    }
+    if operation.example.is_some() {
+        command = command.arg(
+            Arg::new("file")
+                .short('f')
+                .long("file")
+                .help("Read the body from a YAML or JSON file, or `-` for standard input. Flags add to it"),
+        );
+    }
+    command = command.args(flagged_fields(operation).map(flag));
+    if operation.is_write() {
+        command = command.arg(
+            Arg::new("idempotency_key")
+                .long("idempotency-key")
+                .value_name("KEY")
+                .help("Makes running this command again safe too"),
+        );
+    }
+    command.after_help(format!("Example:\n  taskledger {}{}", operation.name, example(operation)))
+}
+
+fn flag(field: &Field) -> Arg {
+    let help = match field.name.as_str() {
+        "expected_version" => "The version that you are acting on [default: the last one that this tool showed you]",
+        _ => field.description.trim_end_matches('.'),
+    };
+    let arg = Arg::new(field.name.clone()).long(field.name.replace('_', "-")).help(help.to_owned());
+    let (item, arg) = match &field.shape {
+        Shape::List(item, _) => (&**item, arg.action(ArgAction::Append)),
+        Shape::Map(..) => return arg.action(ArgAction::Append).value_name("KEY=VALUE"),
+        shape => (shape, arg),
+    };
+    match item {
+        Shape::Flag => arg.num_args(0..=1).default_missing_value("true").value_name("true|false"),
+        Shape::Choice(choices) => {
+            arg.value_parser(PossibleValuesParser::new(choices.clone())).ignore_case(true).value_name("CHOICE")
+        }
+        Shape::Integer(_) | Shape::Number(_) => arg.value_name("N"),
+        Shape::Record(_) if field.name == "artifacts" => arg.value_name("TYPE=REF").alias("artifact"),
+        Shape::Record(fields) => arg.value_name(format!(
+            "{{{}}}",
+            fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
+        )),
+        _ if matches!(
+            field.name.as_str(),
+            "criteria_met" | "can_handoff_to" | "required_evidence" | "depends_on" | "types" | "missing"
+        ) =>
+        {
+            arg.value_delimiter(',').value_name("A,B")
+        }
+        _ => arg.value_name("TEXT").allow_hyphen_values(true),
+    }
+}
+
+/// The operation's example as arguments: a file if it is long, and flags otherwise.
+fn example(operation: &Operation) -> String {
+    let sample = |name| match name {
+        "task_id" => " export-stall-23",
+        "handoff_id" => " handoff-1",
+        "key" => " refund-881",
+        "kind" => " user",
+        "name" if operation.name.starts_with("role") => " frontend-agent",
+        "name" => " on-call",
+        _ => " ID",
+    };
+    let mut words: String = operation.path_params().map(sample).collect();
+    let body = match operation.name {
+        "create" | "offer" => return words + " -f handoff.yaml",
+        "role apply" => return " team.yaml".into(),
+        "claim" | "inbox" | "events" => json!({"wait": 30}),
+        "list" => json!({"state": "OFFERED", "q": "export"}),
+        "reports" => json!({"commit": "4d7e9b1"}),
+        _ => crate::api::openapi::example(operation).unwrap_or_default(),
+    };
+    for field in flagged_fields(operation).filter(|field| field.name != "expected_version") {
+        let value = &body[&field.name];
+        for item in
+            value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|item| !item.is_null())
+        {
+            let text = item["ref"]
+                .as_str()
+                .zip(item["type"].as_str())
+                .map_or(super::client::scalar(item), |(at, kind)| format!("{kind}={at}"));
+            let quote = if text.contains([' ', '{', '?']) { "'" } else { "" };
+            words += &format!(" --{} {quote}{text}{quote}", field.name.replace('_', "-"));
+        }
+    }
+    words
+}
+
+/// The file's fields with the command line's laid over them. Lists and maps are added to.
+pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<Map<String, Value>> {
+    let given = |name: &str| {
+        let id = if bare_field(operation) == Some(name) && matches.contains_id("bare") { "bare" } else { name };
+        matches.try_get_many::<String>(id).ok().flatten().into_iter().flatten()
+    };
+    let mut arguments = given("file").next().map(|path| read_file(path)).transpose()?.unwrap_or_default();
+    for name in operation.path_params() {
+        let Some(value) = given(name).next() else { continue };
+        if let Some(other) = arguments.insert(name.into(), value.as_str().into()).filter(|other| other != value) {
+            return Err(Refusal::invalid(format!(
+                "The file's `{name}` is {other}, and the command line's is \"{value}\". Make them agree."
+            ))
+            .into());
+        }
+    }
+    for field in flagged_fields(operation) {
+        for text in given(&field.name) {
+            let slot = arguments.entry(&field.name).or_insert(Value::Null);
+            match (&field.shape, slot) {
+                (Shape::List(item, _), Value::Array(items)) => items.push(value_of(field, item, text)?),
+                (Shape::List(item, _), slot) => *slot = json!([value_of(field, item, text)?]),
+                (Shape::Map(..), slot @ (Value::Null | Value::Object(_))) => {
+                    let (key, value) = text
+                        .split_once('=')
+                        .ok_or_else(|| Refusal::invalid(format!("--{} takes KEY=VALUE.", field.name)))?;
+                    slot[key] = value.into();
+                }
+                (shape, slot) => *slot = value_of(field, shape, text)?,
+            }
+        }
+    }
+    Ok(arguments)
+}
+
+/// Text stays text. Only where a map may stand is `{…}` read as YAML.
+fn value_of(field: &Field, shape: &Shape, text: &str) -> Result<Value> {
+    Ok(match (shape, text.split_once('=')) {
+        (Shape::Record(_) | Shape::Either(_), _) if text.starts_with('{') => {
+            document::parse(text.as_bytes(), Syntax::Yaml)?
+        }
+        (Shape::Record(_), Some((kind, reference))) if field.name == "artifacts" && !kind.contains([':', '/']) => {
+            json!({"type": kind, "ref": reference})
+        }
+        (Shape::Record(_), _) if field.name == "artifacts" => json!({"ref": text}),
+        _ => text.into(),
+    })
+}
+
+fn read_file(path: &str) -> anyhow::Result<Map<String, Value>> {
+    let bytes = super::report::read_up_to(path, document::MAX_BODY_BYTES as u64, document::too_large)?;
+    match document::parse(&bytes, Syntax::Yaml)? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(Refusal::invalid(format!("{path} must hold a map of fields.")).into()),
+    }
+}

@@ -1,0 +1,143 @@
+//! The command line: `serve` and its kin, and a subcommand for every operation of the API.
+
+mod call;
+pub mod client;
+mod demo;
+mod flags;
+mod logging;
+mod paths;
+mod render;
+mod report;
+mod serve;
+mod shown;
+
+use crate::api::openapi;
+use crate::domain::refusal::Refusal;
+use anstream::eprintln;
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+use client::Connection;
+use std::process::ExitCode;
+
+const AFTER_HELP: &str = "\
+Start here:
+  taskledger demo                 watch a whole handoff on scratch data
+  taskledger serve                run a ledger
+  taskledger <command> --help     flags and an example
+
+Exit codes: 0 done, 1 denied or failed, 2 usage, 3 not found, 4 not allowed, 5 conflict,
+6 invalid input, 7 ledger unreachable, 8 nothing to claim";
+
+/// A ledger through which AI agents hand work to each other.
+#[derive(Parser)]
+#[command(name = "taskledger", version, after_help = AFTER_HELP, subcommand_required = true, arg_required_else_help = true)]
+struct Cli {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Option<Local>,
+}
+
+/// The subcommands that are more than one call to the API.
+#[derive(Subcommand)]
+enum Local {
+    Serve(serve::Serve),
+    Demo(demo::Demo),
+    Report(report::Upload),
+    Watch(call::Watch),
+    /// Print the API's OpenAPI 3.1 description
+    Openapi,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(taskledger completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Ends the program with this code and no further message.
+#[derive(Debug, thiserror::Error)]
+#[error("exit {0}")]
+struct Exit(u8);
+
+/// Working out flags takes time, so only the operations for which `wanted` holds get theirs.
+fn command(wanted: impl Fn(&str) -> bool) -> Command {
+    flags::add_operations(Cli::command(), wanted)
+}
+
+pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().collect();
+    let matches = command(|name| words.iter().any(|word| word == name)).get_matches();
+    let Err(error) = run(&matches) else { return ExitCode::SUCCESS };
+    if let Some(Exit(code)) = error.downcast_ref() {
+        return ExitCode::from(*code);
+    }
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("{}", render::error(&error));
+    ExitCode::from(error.downcast_ref().map_or(1, exit_code))
+}
+
+fn exit_code(refusal: &Refusal) -> u8 {
+    match refusal.code.status() {
+        404 => 3,
+        401 | 403 => 4,
+        409 => 5,
+        400 | 413 | 422 => 6,
+        503 => 7,
+        _ => 1,
+    }
+}
+
+fn run(matches: &ArgMatches) -> anyhow::Result<()> {
+    let connection = Connection::from_arg_matches(matches)?;
+    if !Local::has_subcommand(matches.subcommand_name().unwrap_or_default()) {
+        return on_one_thread(call::run(&connection, matches));
+    }
+    match Local::from_arg_matches(matches)? {
+        Local::Serve(serve) => on_all_cores(serve.run()),
+        Local::Demo(demo) => on_all_cores(demo.run()),
+        Local::Report(upload) => on_one_thread(upload.run(&connection)),
+        Local::Watch(watch) => on_one_thread(watch.run(&connection)),
+        Local::Openapi => render::print(&openapi::yaml()),
+        Local::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(|_| true), "taskledger", &mut script);
+            render::print(&String::from_utf8(script)?)
+        }
+    }
+}
+
+fn on_one_thread(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    finish(tokio::runtime::Builder::new_current_thread().enable_all().build()?, work)
+}
+
+fn on_all_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    finish(tokio::runtime::Runtime::new()?, work)
+}
+
+/// Does not wait for a blocked read of standard input, or for a start-up that a signal cut short.
+fn finish(runtime: tokio::runtime::Runtime, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Resolves on SIGTERM or SIGINT. They are caught from the moment of the call.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_whole_command_tree_is_consistent() {
+        super::command(|_| true).debug_assert();
+    }
+}

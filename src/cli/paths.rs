@@ -1,0 +1,34 @@
+//! Where things are kept on this machine.
+
+use crate::embedded::make_private_folder;
+use anyhow::{Context, Result};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub const ADMIN_TOKEN_FILE: &str = "admin-token";
+
+pub fn data_folder() -> PathBuf {
+    let own = || dirs::data_local_dir().filter(|_| !nix::unistd::geteuid().is_root());
+    set("TASKLEDGER_DATA_DIR").unwrap_or_else(|| own().unwrap_or_else(|| "/var/lib".into()).join("taskledger"))
+}
+
+/// What the client remembers between calls.
+pub fn state_folder() -> PathBuf {
+    let own = || dirs::state_dir().or_else(dirs::data_local_dir);
+    set("TASKLEDGER_STATE_DIR").unwrap_or_else(|| own().unwrap_or_else(std::env::temp_dir).join("taskledger"))
+}
+
+fn set(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(Into::into)
+}
+
+/// Replaces a file whole or not at all, with one that only its owner can read.
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().context("a file has a folder")?;
+    make_private_folder(folder)?;
+    let mut file =
+        tempfile::NamedTempFile::new_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,239 @@
+//! How each event changes a task. It judges nothing, so that replaying history gives the same task
+//! whatever the roles are today.
+
+use super::event::{Change, Charter, Event};
+use super::push_new;
+use super::record::Retired;
+use super::task::{Attention, Clocks, Counts, Holder, Lock, Offer, State, Task, Turn};
+
+impl Task {
+    pub fn replay<'a>(events: impl IntoIterator<Item = &'a Event>) -> Task {
+        let mut task = Task::default();
+        events.into_iter().for_each(|event| task.apply(event));
+        task
+    }
+
+    pub fn apply(&mut self, event: &Event) {
+        let turn_before = self.turn().map(|(turn, role)| (turn, role.to_owned()));
+        let awaited_dependencies = self.awaits_dependencies();
+        self.seq += 1;
+        self.version += u32::from(event.change.is_step());
+        self.counts.bounces += u32::from(event.change.is_bounce());
+        self.updated_at = event.at;
+        self.sentiment = event.sentiment.or(self.sentiment);
+        self.renew_lease(event);
+        self.apply_change(event);
+        self.count_entries(event);
+        self.wind_clocks(event, turn_before, awaited_dependencies);
+    }
+
+    fn apply_change(&mut self, event: &Event) {
+        match &event.change {
+            Change::Created(charter) => {
+                (self.id, self.created_at) = (event.task_id.clone(), event.at);
+                (self.creator, self.owner) = (event.actor.clone(), event.actor.clone());
+                self.participants.push(event.actor.clone());
+                self.adopt(charter);
+            }
+            Change::Amended { charter, grants, reviewer, .. } => {
+                self.adopt(charter);
+                self.granted |= grants;
+                if let Some(offer) = &mut self.offer {
+                    offer.next_required = charter.next_required.clone().unwrap_or(offer.next_required.clone());
+                    offer.authority = if *grants { charter.authority.clone() } else { offer.authority.clone() };
+                }
+                if let (Some(result), Some(reviewer)) = (&mut self.result, reviewer) {
+                    result.reviewer = reviewer.clone();
+                }
+                let awaited = &self.open_dependencies;
+                self.attention.retain(|flag| {
+                    flag.code != Attention::DependencyCanceled || flag.cause.iter().any(|id| awaited.contains(id))
+                });
+            }
+            Change::Offered { offer, .. } => self.stand(offer),
+            Change::Reassigned { offer, owner, .. } => {
+                self.change_owner(owner);
+                self.end_escalation();
+                (self.phase, self.granted) = (State::Open, false);
+                self.clear(&[Attention::FailingEvidence]);
+                self.stand(offer);
+            }
+            Change::Accepted => self.accept(event),
+            Change::Declined(_) | Change::Withdrawn(_) => {
+                (self.offer, self.pause) = (None, None);
+                self.phase = std::mem::take(&mut self.phase_before_offer);
+            }
+            Change::Started => {
+                if self.phase == State::Open {
+                    self.seat(event);
+                }
+                self.phase = State::InProgress;
+            }
+            Change::ResultSubmitted(result) => {
+                (self.phase, self.result, self.contributed) = (State::ReadyForRetest, Some(result.clone()), true);
+                use Attention::*;
+                self.clear(&[HandoffNotAllowed, SlaBreached, FailingEvidence, DeployedWithoutResult]);
+            }
+            Change::RetestFailed { .. } => {
+                self.phase = State::InProgress;
+                self.clear(&[Attention::FailingEvidence]);
+            }
+            Change::RetestPassed { unreviewed, .. } => {
+                self.unreviewed = *unreviewed;
+                self.end(State::Closed);
+            }
+            Change::Canceled { by_human, .. } => {
+                self.canceled_by_human = *by_human;
+                self.end(State::Canceled);
+            }
+            Change::Asked(pause) | Change::Blocked(pause) => self.pause = Some(pause.clone()),
+            Change::Resumed { .. } => {
+                self.pause = None;
+                self.end_escalation();
+            }
+            Change::Released { .. } => self.unseat(),
+            Change::TakenOver => self.seat(event),
+            Change::Escalated(escalation) => self.escalation = Some(escalation.clone()),
+            Change::UsageReported(usage) => {
+                self.usage.add(*usage);
+                self.counts.spent.add(*usage);
+            }
+            Change::AttentionRaised(flag) => {
+                match (flag.code, &mut self.holder) {
+                    (Attention::Stalled, _) => self.clocks.stalled = true,
+                    (Attention::SlaBreached, _) => self.clocks.breached = true,
+                    (Attention::LeaseLapsed, Some(holder)) => holder.lapsed = true,
+                    _ => {}
+                }
+                self.noticed.extend(flag.cause.clone());
+                self.attention.retain(|raised| (raised.code, &raised.cause) != (flag.code, &flag.cause));
+                self.attention.push(flag.clone());
+            }
+            Change::AttentionCleared { codes } | Change::AttentionDismissed { codes, .. } => self.clear(codes),
+            Change::DependenciesClosed { task_ids } => self.open_dependencies.retain(|id| !task_ids.contains(id)),
+            Change::ChildrenEnded { ended, .. } => self.children_ended = *ended,
+            Change::Locked { resources, fence } => {
+                self.locks.retain(|lock| !resources.contains(&lock.resource));
+                self.locks.extend(resources.iter().map(|resource| Lock { resource: resource.clone(), fence: *fence }));
+            }
+            Change::Unlocked { resources } => self.locks.retain(|lock| !resources.contains(&lock.resource)),
+            Change::Recorded
+            | Change::Message(_)
+            | Change::GateRefused { .. }
+            | Change::LeaseRenewed
+            | Change::ActionBegun { .. }
+            | Change::ActionFinished { .. } => {}
+        }
+    }
+
+    fn adopt(&mut self, charter: &Charter) {
+        let Charter { goal, terms, next_required, authority, users, open_dependencies } = charter.clone();
+        push_new(&mut self.participants, &terms.verifier);
+        self.next_required = next_required.or(self.next_required.take());
+        (self.goal, self.terms, self.authority) = (goal, terms, authority);
+        (self.users, self.open_dependencies) = (users, open_dependencies);
+    }
+
+    fn stand(&mut self, offer: &Offer) {
+        if self.phase != State::Offered {
+            self.phase_before_offer = self.phase;
+        }
+        if self.phase_before_offer == State::Open {
+            // Nobody is working to the old one, and a second offer should not have to repeat it.
+            self.next_required = Some(offer.next_required.clone());
+        }
+        push_new(&mut self.participants, &offer.to_role);
+        (self.phase, self.offer, self.pause) = (State::Offered, Some(offer.clone()), None);
+        self.offers_made += 1;
+        self.clear(&[Attention::HandoffNotAllowed]);
+    }
+
+    fn accept(&mut self, event: &Event) {
+        let Some(offer) = self.offer.take() else { return };
+        self.sender = Some(self.owner.clone());
+        self.change_owner(&offer.to_role);
+        self.seat(event);
+        self.counts.hops += u32::from(offer.route.costs_hop());
+        self.contributed = false;
+        (self.phase, self.phase_before_offer) = (State::Accepted, State::Open);
+        (self.hop_goal, self.next_required) = (offer.goal, Some(offer.next_required));
+        (self.authority, self.granted) = (offer.authority.denying(&self.authority.denied_actions), true);
+        self.clear(&[Attention::SlaBreached]);
+    }
+
+    fn change_owner(&mut self, owner: &String) {
+        self.unseat();
+        self.former_holders.clear();
+        push_new(&mut self.counts.earlier_owners, &self.owner);
+        push_new(&mut self.participants, owner);
+        self.owner = owner.clone();
+    }
+
+    fn seat(&mut self, event: &Event) {
+        self.unseat();
+        let seat = event.seat();
+        self.former_holders.retain(|former| *former != seat);
+        self.holder = Some(Holder { seat, user: event.user.clone(), last_seen: event.at, lapsed: false });
+    }
+
+    fn unseat(&mut self) {
+        self.former_holders.extend(self.holder.take().map(|holder| holder.seat));
+        self.locks.clear();
+        self.clear(&[Attention::LeaseLapsed]);
+    }
+
+    fn end_escalation(&mut self) {
+        if self.escalation.take().is_some() {
+            self.counts = Counts::default();
+        }
+    }
+
+    fn end(&mut self, phase: State) {
+        self.unseat();
+        (self.phase, self.offer, self.pause, self.escalation) = (phase, None, None, None);
+        self.former_holders.clear();
+        self.attention.clear();
+    }
+
+    fn clear(&mut self, codes: &[Attention]) {
+        self.attention.retain(|flag| !codes.contains(&flag.code));
+    }
+
+    fn renew_lease(&mut self, event: &Event) {
+        let wrote_it =
+            |holder: &&mut Holder| holder.seat.token_id == event.token_id && holder.seat.instance == event.instance;
+        if let Some(holder) = self.holder.as_mut().filter(wrote_it) {
+            (holder.last_seen, holder.lapsed) = (event.at, false);
+            self.clear(&[Attention::LeaseLapsed]);
+        }
+    }
+
+    fn count_entries(&mut self, event: &Event) {
+        for entry in &event.entries {
+            self.entry_counts[entry.kind() as usize] += 1;
+            self.contributed |= entry.author == self.owner && entry.inherited_from.is_none();
+        }
+        let dropped = event.retired.iter().filter(|retirement| retirement.how == Retired::Dropped);
+        self.dropped_criteria.extend(dropped.map(|retirement| retirement.id.clone()));
+    }
+
+    fn wind_clocks(&mut self, event: &Event, before: Option<(Turn, String)>, awaited_dependencies: bool) {
+        use Change::*;
+        let before = before.as_ref().map(|(turn, role)| (*turn, role.as_str()));
+        let asks_anew = match event.change {
+            Created(_) | Offered { .. } | Reassigned { .. } | ResultSubmitted(_) | Asked(_) | Blocked(_) => true,
+            _ => awaited_dependencies != self.awaits_dependencies(),
+        };
+        if !asks_anew && before == self.turn() {
+            return;
+        }
+        if matches!(before, Some((Turn::Work | Turn::Pickup, _))) {
+            self.clocks.worked_ms += (event.at - self.clocks.waiting_since).num_milliseconds();
+        }
+        if matches!(event.change, Accepted) {
+            self.clocks = Clocks::default();
+        }
+        (self.clocks.waiting_since, self.clocks.stalled) = (event.at, false);
+        self.clear(&[Attention::Stalled]);
+    }
+}

@@ -1,0 +1,373 @@
+//! What a caller can ask of a task. These types are the request bodies, so their comments are the API's.
+
+use super::packet::{Artifact, Lists, Packet, Sentiment};
+use super::refusal::{Refusal, Result};
+use super::task::{Attention, Budget, Usage};
+use super::text::{Line, Name, Text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The commands that move a task, and so need `expected_version`.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verb {
+    Offer,
+    Accept,
+    Decline,
+    Withdraw,
+    Start,
+    SubmitResult,
+    Retest,
+    Ask,
+    Block,
+    Resume,
+    Release,
+    Takeover,
+    Amend,
+    Escalate,
+    Reassign,
+    Cancel,
+}
+
+#[derive(Debug, Clone)]
+pub enum Command {
+    Create(Box<Creation>),
+    Offer(Box<Packet>),
+    Accept(Accept),
+    Decline(Rejection),
+    Withdraw(Rejection),
+    Start,
+    SubmitResult(SubmitResult),
+    Retest(Retest),
+    Ask(Ask),
+    Block(Block),
+    Resume(Resume),
+    Release(Reason),
+    Takeover,
+    Amend(Box<Creation>),
+    Escalate(Reason),
+    Reassign(Box<Packet>),
+    Cancel(Reason),
+    /// Accept or take over, whichever the task is ready for.
+    Claim,
+    Record(Box<Additions>),
+    Message(Message),
+    Usage(Usage),
+    Heartbeat,
+    Dismiss(Dismiss),
+    Lock(Resources),
+    /// One resource, or all.
+    Unlock(Option<String>),
+    BeginAction(BeginAction),
+    FinishAction(String, FinishAction),
+    /// The ledger's own: catch up with the clock, linked tasks and CI. Harmless to repeat.
+    Tick,
+}
+
+impl Command {
+    pub fn verb(&self) -> Option<Verb> {
+        Some(match self {
+            Command::Offer(_) => Verb::Offer,
+            Command::Accept(_) => Verb::Accept,
+            Command::Decline(_) => Verb::Decline,
+            Command::Withdraw(_) => Verb::Withdraw,
+            Command::Start => Verb::Start,
+            Command::SubmitResult(_) => Verb::SubmitResult,
+            Command::Retest(_) => Verb::Retest,
+            Command::Ask(_) => Verb::Ask,
+            Command::Block(_) => Verb::Block,
+            Command::Resume(_) => Verb::Resume,
+            Command::Release(_) => Verb::Release,
+            Command::Takeover => Verb::Takeover,
+            Command::Amend(_) => Verb::Amend,
+            Command::Escalate(_) => Verb::Escalate,
+            Command::Reassign(_) => Verb::Reassign,
+            Command::Cancel(_) => Verb::Cancel,
+            _ => return None,
+        })
+    }
+
+    /// The rules between a body's fields, which need no task.
+    pub fn check_form(&self) -> Result<()> {
+        let fault = match self {
+            Command::Create(creation) => match &creation.packet {
+                Packet { goal: None, .. } => "`goal` is required.",
+                Packet { to_role: None, reason: Some(_), .. } => "`reason` explains an offer, so it needs `to_role`.",
+                _ => return Ok(()),
+            },
+            Command::Amend(amendment)
+                if amendment.packet.to_role.is_some() || amendment.packet.handoff_id.is_some() =>
+            {
+                "`to_role` and `handoff_id` belong to an offer. Send `offer` or `reassign`."
+            }
+            Command::Accept(accept) => match (accept.transition == Some(AcceptAs::NeedsInfo), &accept.question) {
+                (true, None) => "`question` is required with `transition: NEEDS_INFO`.",
+                (false, Some(_)) => "`question` needs `transition: NEEDS_INFO`.",
+                (false, None) if !accept.missing.is_empty() => "`missing` needs `transition: NEEDS_INFO`.",
+                _ => return Ok(()),
+            },
+            Command::Retest(Retest { passed: true, tested: None, .. }) => {
+                "`tested` is required when `passed` is true: name the commit or the deployment that you tested."
+            }
+            Command::Retest(Retest { passed: false, reason: None, .. }) => {
+                "`reason` is required when `passed` is false."
+            }
+            Command::Reassign(packet) if packet.to_role.is_none() || packet.reason.is_none() => {
+                "`to_role` and `reason` are both required."
+            }
+            Command::Record(additions) if additions.is_empty() => {
+                "There is nothing to record. Send entries such as `known_facts`, or `confirm`, `refute` or `retract`."
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::invalid(fault))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Creation {
+    #[serde(flatten)]
+    pub packet: Packet,
+    /// The role that retests; the creator's by default.
+    #[schemars(with = "Option<Text>")]
+    pub verifier: Option<String>,
+    /// The artifact types that a result needs; `commit` and `test_report` by default.
+    #[schemars(with = "Option<Vec<Line>>", length(max = 32))]
+    pub required_evidence: Option<Vec<String>>,
+    /// 0 is the most urgent; 2 by default.
+    #[schemars(range(max = 4))]
+    pub priority: Option<u8>,
+    /// Names and values to filter by.
+    #[schemars(with = "Option<BTreeMap<String, Line>>", extend("maxProperties" = 64))]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// How many handoffs may be accepted before a human must look; 5 by default.
+    #[schemars(range(max = 1000))]
+    pub max_hops: Option<u32>,
+    /// How many declines, questions, failed retests and the like before a human must look; 10 by default.
+    #[schemars(range(max = 10_000))]
+    pub max_bounces: Option<u32>,
+    /// Usage past this escalates.
+    pub budget: Option<Budget>,
+    /// The task that this one is a part of.
+    #[schemars(with = "Option<Name>")]
+    pub parent: Option<String>,
+    /// Tasks that must close before this one is accepted.
+    #[schemars(with = "Option<Vec<Name>>", length(max = 256))]
+    pub depends_on: Option<Vec<String>>,
+    /// The finished task whose problem came back.
+    #[schemars(with = "Option<Name>")]
+    pub follows: Option<String>,
+}
+
+impl Creation {
+    pub fn linked_tasks(&self) -> impl Iterator<Item = &String> {
+        self.parent.iter().chain(&self.follows).chain(self.depends_on.iter().flatten())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Accept {
+    /// `IN_PROGRESS` also starts. `NEEDS_INFO` asks `question` in place of accepting.
+    pub transition: Option<AcceptAs>,
+    /// What you need to know before accepting.
+    #[schemars(with = "Option<Text>")]
+    pub question: Option<String>,
+    /// The packet fields that are lacking.
+    #[schemars(with = "Vec<Line>", length(max = 32))]
+    pub missing: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum AcceptAs {
+    Accepted,
+    InProgress,
+    NeedsInfo,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejection {
+    /// Why the offer ends.
+    #[schemars(with = "Text")]
+    pub reason: String,
+    /// The packet fields that are lacking.
+    #[serde(default)]
+    #[schemars(with = "Vec<Line>", length(max = 32))]
+    pub missing: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Reason {
+    /// Why.
+    #[schemars(with = "Text")]
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SubmitResult {
+    /// One of each type in the task's `required_evidence`. A commit's `ref` ends in its hash.
+    #[schemars(length(max = 256))]
+    pub artifacts: Vec<Artifact>,
+    /// What was done.
+    pub summary: Option<String>,
+    pub transition: Option<SubmitAs>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum SubmitAs {
+    ReadyForRetest,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Retest {
+    /// True closes the task. False sends it back to its holder.
+    pub passed: bool,
+    /// The result's commit or a deployment of it; any of its artifacts if it has no commit. Required to pass.
+    #[schemars(with = "Option<Text>")]
+    pub tested: Option<String>,
+    /// The ids of the criteria that hold. Passing takes all of them.
+    #[serde(default)]
+    #[schemars(with = "Vec<Line>")]
+    pub criteria_met: Vec<String>,
+    /// What is still wrong. Required to fail.
+    #[schemars(with = "Option<Text>")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Ask {
+    /// What you need to know.
+    #[schemars(with = "Text")]
+    pub question: String,
+    /// The packet fields that are lacking.
+    #[serde(default)]
+    #[schemars(with = "Vec<Line>", length(max = 32))]
+    pub missing: Vec<String>,
+    /// A participant or a human. By default the sender, or for a verifier the owner.
+    #[schemars(with = "Option<Text>")]
+    pub to_role: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Block {
+    /// What is in the way.
+    #[schemars(with = "Text")]
+    pub reason: String,
+    /// An unfinished task. This one resumes by itself when that one ends.
+    #[schemars(with = "Option<Name>")]
+    pub on_task: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct Resume {
+    /// The answer to the open question, or a note on ending a block or an escalation.
+    #[schemars(with = "Option<Text>", extend("x-alias" = "reason"))]
+    pub answer: Option<String>,
+    /// The id of the entry that already answers the question.
+    #[schemars(with = "Option<Line>")]
+    pub already_in: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Additions {
+    #[serde(flatten)]
+    pub lists: Lists,
+    /// Hypotheses that become facts.
+    pub confirm: Vec<Confirmation>,
+    /// Hypotheses, facts or decisions that become rejected paths.
+    pub refute: Vec<Objection>,
+    /// Entries to take out of the record. Never a criterion.
+    pub retract: Vec<Objection>,
+    pub sentiment: Option<Sentiment>,
+}
+
+impl Additions {
+    fn is_empty(&self) -> bool {
+        let settles = self.confirm.len() + self.refute.len() + self.retract.len();
+        settles == 0 && self.sentiment.is_none() && self.lists.entries().is_empty()
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Confirmation {
+    #[schemars(with = "Line")]
+    pub id: String,
+    #[schemars(with = "Text")]
+    pub evidence: String,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Objection {
+    #[schemars(with = "Line")]
+    pub id: String,
+    #[schemars(with = "Text")]
+    pub why: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    /// Talk. It changes no state and no authority, and stays out of context packs.
+    #[schemars(with = "Text")]
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentiment: Option<Sentiment>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct Dismiss {
+    /// The flag to dismiss; all of them if absent.
+    pub code: Option<Attention>,
+    /// Why it needs no action.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Resources {
+    /// The names of the shared things to lock: all or none.
+    #[schemars(with = "Vec<Line>", length(min = 1, max = 256))]
+    pub resources: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct BeginAction {
+    /// Names the side effect within the task, such as `refund-order-881`.
+    #[schemars(with = "Line")]
+    pub key: String,
+    /// What is about to be done.
+    #[schemars(with = "Text")]
+    pub description: String,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct FinishAction {
+    /// `failed` allows another try.
+    pub outcome: Finished,
+    /// Such as a receipt, or the error.
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Finished {
+    Done,
+    Failed,
+}

@@ -1,0 +1,205 @@
+//! `offer`, `accept`, `claim` and `reassign`, and the guards against loops.
+
+use super::Draft;
+use crate::domain::command::{Accept, AcceptAs, Ask, Verb};
+use crate::domain::decide::Halt;
+use crate::domain::event::Change;
+use crate::domain::packet::Packet;
+use crate::domain::permit::permit;
+use crate::domain::record::{Entry, Kind};
+use crate::domain::refusal::{Code, Result};
+use crate::domain::scope::Scope;
+use crate::domain::task::{Attention, Cause, Offer, Route, State, Task};
+use crate::domain::team::{Caller, unknown_role};
+
+/// Whether the sender is sending its standing offer again, unchanged.
+pub fn repeats_offer(task: &Task, caller: &Caller, packet: &Packet) -> bool {
+    task.offer.as_ref().is_some_and(|offer| task.is_owner_side(caller) && offer.packet_digest == packet.digest())
+}
+
+impl Draft<'_> {
+    pub(super) fn offer(&mut self, packet: &Packet) -> Result<(), Halt> {
+        let standing = self.task.offer.as_ref().map(|offer| &offer.to_role);
+        let to_role = packet.to_role.as_ref().or(standing).cloned();
+        if let Some(to_role) = &to_role {
+            self.check_target(to_role)?;
+        }
+        // When the offer comes with the creation, its entries are already in.
+        if self.events.is_empty() {
+            self.stage(packet.lists.entries())?;
+        }
+        self.check_complete(packet, to_role.as_ref())?;
+        let to_role = to_role.expect("a complete packet has a target");
+        let offer = self.compose(packet, &to_role, self.route_to(&to_role));
+        // A refusal from here on is recorded, and must not carry the packet's entries with it.
+        let staged = std::mem::take(&mut self.staged);
+        self.check_gate(&to_role)?;
+        self.check_loops(&offer)?;
+        self.staged = staged;
+        self.stage_reason(packet, &to_role)?;
+        self.emit(Change::Offered { offer, reason: packet.reason.clone() });
+        Ok(())
+    }
+
+    pub(super) fn accept(&mut self, accept: &Accept) -> Result<()> {
+        if let Some(question) = &accept.question {
+            return self.ask(&Ask { question: question.clone(), missing: accept.missing.clone(), to_role: None });
+        }
+        self.emit(Change::Accepted);
+        if accept.transition == Some(AcceptAs::InProgress) {
+            self.emit(Change::Started);
+        }
+        Ok(())
+    }
+
+    pub(super) fn claim(&mut self) -> Result<()> {
+        if !self.task.is_claimable() || self.task.waiting_on() != Some(&self.caller.role) {
+            return Err(Code::IllegalTransition.because("There is nothing to claim here any more."));
+        }
+        let (verb, change) = match self.task.state() {
+            State::Offered => (Verb::Accept, Change::Accepted),
+            _ => (Verb::Takeover, Change::TakenOver),
+        };
+        permit(verb, &self.task, self.caller)?;
+        self.emit(change);
+        Ok(())
+    }
+
+    /// A human's ruling, so none of the guards on `offer` apply.
+    pub(super) fn reassign(&mut self, packet: &Packet) -> Result<()> {
+        let to_role = packet.to_role.as_deref().unwrap_or_default();
+        self.world.team.require_worker("to_role", to_role)?;
+        self.stage(packet.lists.entries())?;
+        self.stage_reason(packet, to_role)?;
+        self.hand_over(packet, self.caller.role.clone());
+        Ok(())
+    }
+
+    /// Offers the task in `owner`'s name, clearing whatever stood before.
+    pub(super) fn hand_over(&mut self, packet: &Packet, owner: String) {
+        let offer = self.compose(packet, packet.to_role.as_deref().unwrap_or_default(), Route::Onward);
+        self.emit(Change::Reassigned { offer, reason: packet.reason.clone(), owner });
+    }
+
+    fn route_to(&self, role: &str) -> Route {
+        match role {
+            _ if role == self.task.owner => Route::OwnRole,
+            _ if role == self.owner_role().escalate_to => Route::UpToHuman,
+            _ if role == self.task.creator => Route::BackToCreator,
+            _ => Route::Onward,
+        }
+    }
+
+    fn check_target(&mut self, to_role: &str) -> Result<()> {
+        let team = self.world.team;
+        let may_offer = |role: &&str| self.route_to(role) != Route::Onward || self.owner_role().lists_target(role);
+        if !team.is_worker(to_role) {
+            return Err(unknown_role("to_role", to_role, team.workers().filter(may_offer)));
+        }
+        if may_offer(&to_role) {
+            return Ok(());
+        }
+        let detail = format!("`{}` may not hand off to `{to_role}`.", self.task.owner);
+        let refusal =
+            Code::HandoffNotAllowed.because(&detail).among(team.workers().filter(may_offer).map(Into::into).collect());
+        if !self.is_flagged(Attention::HandoffNotAllowed) {
+            self.flag(Attention::HandoffNotAllowed, detail, None);
+        }
+        self.refusal_is_recorded = true;
+        Err(refusal)
+    }
+
+    fn check_complete(&self, packet: &Packet, to_role: Option<&String>) -> Result<()> {
+        let task = &self.task;
+        let has_criteria = task.criteria_ids().next().is_some() || self.staged.counts[Kind::Criterion as usize] > 0;
+        let passes_on = task.is_taken_on();
+        let only_edits_offer = task.offer.as_ref().is_some_and(|offer| Some(&offer.to_role) == to_role);
+        let lacks = [
+            (to_role.is_none(), "to_role", "whom it is for"),
+            (!has_criteria, "acceptance", "at least one criterion"),
+            (
+                packet.next_required.is_none() && task.current_next_required().is_none(),
+                "next_required",
+                "what to produce next",
+            ),
+            (passes_on && !only_edits_offer && packet.reason.is_none(), "reason", "why you are passing it on"),
+            (
+                passes_on && !task.contributed && self.staged.entries.is_empty(),
+                "record",
+                "a fact, decision or other entry of your own",
+            ),
+        ];
+        let lacks: Vec<_> = lacks.into_iter().filter(|(lacking, ..)| *lacking).collect();
+        if lacks.is_empty() {
+            return Ok(());
+        }
+        let wanted: Vec<_> = lacks.iter().map(|(_, field, what)| format!("`{field}` ({what})")).collect();
+        let refusal =
+            Code::IncompletePacket.because(format!("The receiver would start cold. Add {}.", wanted.join(", ")));
+        Err(refusal.lacking(lacks.iter().map(|(_, field, _)| field.to_string()).collect()))
+    }
+
+    fn check_gate(&mut self, to_role: &str) -> Result<(), Halt> {
+        match &self.request.gate {
+            None if self.owner_role().handoff_gate.is_some() => Err(Halt::AskGate),
+            Some(verdict) if !verdict.allow => {
+                let reason = verdict.reason.clone().unwrap_or_else(|| "no reason given".into());
+                let refusal =
+                    Code::GateRefused.because(format!("Your role's handoff gate refused the offer: {reason}."));
+                self.emit(Change::GateRefused { to_role: to_role.into(), reason });
+                self.refusal_is_recorded = true;
+                Err(refusal.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_loops(&mut self, offer: &Offer) -> Result<()> {
+        let (task, to_role) = (&self.task, &offer.to_role);
+        let (code, cause, reason) = if offer.route.costs_hop() && task.counts.hops >= task.terms.max_hops {
+            let reason = format!(
+                "`{}` offered the task to `{to_role}`, past `max_hops` of {}.",
+                task.owner, task.terms.max_hops
+            );
+            (Code::HopLimit, Cause::HopLimit, reason)
+        } else if offer.route == Route::Onward && task.counts.earlier_owners.contains(to_role) {
+            let reason = format!("`{}` offered the task to `{to_role}`, which has owned it before.", task.owner);
+            (Code::Oscillation, Cause::Oscillation, reason)
+        } else {
+            return Ok(());
+        };
+        let refusal = code.because(format!("{reason} A human must decide."));
+        self.escalate(cause, reason);
+        self.refusal_is_recorded = true;
+        Err(refusal)
+    }
+
+    fn stage_reason(&mut self, packet: &Packet, to_role: &str) -> Result<()> {
+        self.staged.sentiment = packet.sentiment;
+        let decision =
+            |reason: &String| Entry { why: Some(reason.clone()), ..Entry::stating(&format!("Hand off to {to_role}")) };
+        self.stage(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))))
+    }
+
+    fn compose(&self, packet: &Packet, to_role: &str, route: Route) -> Offer {
+        let task = &self.task;
+        // An offer that is replaced to answer a question keeps what it does not restate.
+        let edited = task.offer.as_ref().filter(|offer| offer.to_role == to_role);
+        let stated = packet.authority.as_ref().or(edited.map(|offer| &offer.authority));
+        let authority: Scope = match (route, stated) {
+            (Route::OwnRole, Some(stated)) => task.owner_scope().narrowed_by(&stated.closed()),
+            (Route::OwnRole, None) => task.owner_scope(),
+            (_, stated) => stated.unwrap_or(&task.authority).clone().denying(&task.authority.denied_actions),
+        };
+        let next_required = packet.next_required.as_ref().or(task.current_next_required()).or(packet.reason.as_ref());
+        Offer {
+            handoff_id: packet.handoff_id.clone().unwrap_or_else(|| format!("handoff-{}", task.offers_made + 1)),
+            to_role: to_role.into(),
+            goal: packet.goal.clone().or_else(|| edited?.goal.clone()).filter(|goal| *goal != task.goal),
+            next_required: next_required.cloned().unwrap_or_default(),
+            authority,
+            route,
+            packet_digest: packet.digest(),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The commands, a file per family. Each runs after `permit`, checks its own gates, and emits events into a [`Draft`].
+
+mod charter;
+mod handoff;
+mod notes;
+mod pause;
+mod result;
+mod shared;
+mod tick;
+
+pub use handoff::repeats_offer;
+
+use super::command::Command;
+use super::decide::{Answer, Halt, Request, World};
+use super::event::{Change, Event};
+use super::packet::Sentiment;
+use super::record::{Entry, Kind, MAX_ENTRIES, Outcome, Record, Retirement};
+use super::refusal::{Refusal, Result};
+use super::summary::Summary;
+use super::task::{Attention, Cause, Escalation, Flag, Task};
+use super::team::{Caller, Role};
+use std::collections::HashSet;
+
+/// A copy of the task that a command works on. It is thrown away if the command is refused.
+pub struct Draft<'a> {
+    pub task: Task,
+    pub caller: &'a Caller,
+    pub events: Vec<(Event, Vec<String>)>,
+    /// Keep the events although the command is refused.
+    pub refusal_is_recorded: bool,
+    request: &'a Request,
+    world: World<'a>,
+    /// What the next event will carry for the record.
+    staged: Staged,
+    /// Digests of the entries that this command has added.
+    fresh: HashSet<u64>,
+    action: Option<(bool, Option<Outcome>)>,
+}
+
+#[derive(Default)]
+struct Staged {
+    entries: Vec<Entry>,
+    counts: [u32; 7],
+    retired: Vec<Retirement>,
+    sentiment: Option<Sentiment>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(task: Task, request: &'a Request, caller: &'a Caller, world: World<'a>) -> Self {
+        // The feed orders a task's events by time, so its time never runs backwards.
+        let world = World { now: world.now.max(task.updated_at), ..world };
+        let (staged, fresh) = Default::default();
+        Draft { task, caller, events: vec![], refusal_is_recorded: false, request, world, staged, fresh, action: None }
+    }
+
+    pub fn perform(&mut self, command: &Command) -> Result<(), Halt> {
+        match command {
+            Command::Create(_) => unreachable!("`decide` creates before it performs"),
+            Command::Offer(packet) => return self.offer(packet),
+            Command::Accept(accept) => self.accept(accept)?,
+            Command::Decline(rejection) => self.emit(Change::Declined(rejection.clone())),
+            Command::Withdraw(rejection) => self.emit(Change::Withdrawn(rejection.clone())),
+            Command::Start => self.emit(Change::Started),
+            Command::SubmitResult(result) => self.submit_result(result)?,
+            Command::Retest(retest) => self.retest(retest)?,
+            Command::Ask(ask) => self.ask(ask)?,
+            Command::Block(block) => self.block(block)?,
+            Command::Resume(resume) => self.resume(resume)?,
+            Command::Release(why) => self.emit(Change::Released { reason: why.reason.clone() }),
+            Command::Takeover => self.emit(Change::TakenOver),
+            Command::Amend(amendment) => self.amend(amendment)?,
+            Command::Escalate(why) => self.emit(self.escalation(Cause::Requested, why.reason.clone())),
+            Command::Reassign(packet) => self.reassign(packet)?,
+            Command::Cancel(why) => {
+                self.emit(Change::Canceled { reason: why.reason.clone(), by_human: self.caller.is_human() })
+            }
+            Command::Claim => self.claim()?,
+            Command::Record(additions) => self.record(additions)?,
+            Command::Message(message) => self.message(message)?,
+            Command::Usage(usage) => self.report_usage(*usage)?,
+            Command::Heartbeat => self.heartbeat()?,
+            Command::Dismiss(dismiss) => self.dismiss(dismiss)?,
+            Command::Lock(lock) => self.lock(&lock.resources)?,
+            Command::Unlock(resource) => self.unlock(resource.as_ref())?,
+            Command::BeginAction(action) => self.begin_action(action)?,
+            Command::FinishAction(key, finish) => self.finish_action(key, finish)?,
+            Command::Tick => self.tick(),
+        }
+        Ok(())
+    }
+
+    pub fn enforce_bounce_limit(&mut self) {
+        let (bounces, limit) = (self.task.counts.bounces, self.task.terms.max_bounces);
+        if bounces > limit && self.events.iter().any(|(event, _)| event.change.is_bounce()) {
+            self.escalate(
+                Cause::BounceLimit,
+                format!("The task has bounced {bounces} times, and `max_bounces` is {limit}."),
+            );
+        }
+    }
+
+    pub fn answer(&self) -> Answer {
+        let added = || self.events.iter().flat_map(|(event, _)| &event.entries).map(|entry| entry.id.clone()).collect();
+        Answer {
+            task: Summary::of(&self.task, self.caller, self.world.team),
+            added: matches!(self.request.command, Command::Record(_)).then(added),
+            fence: matches!(self.request.command, Command::Lock(_)).then_some(self.world.facts.fence),
+            proceed: self.action.map(|(proceed, _)| proceed),
+            outcome: self.action.and_then(|(_, outcome)| outcome),
+        }
+    }
+
+    fn emit(&mut self, change: Change) {
+        self.emit_as(self.caller, change);
+    }
+
+    fn emit_as(&mut self, actor: &Caller, change: Change) {
+        let Staged { entries, retired, sentiment, .. } = std::mem::take(&mut self.staged);
+        let mut event = Event {
+            task_id: self.task.id.clone(),
+            seq: self.task.seq + 1,
+            version: 0,
+            change,
+            actor: actor.role.clone(),
+            token_id: actor.seat.token_id.clone(),
+            instance: actor.seat.instance.clone(),
+            user: actor.user.clone(),
+            at: self.world.now,
+            from_state: (self.task.seq > 0).then(|| self.task.state()),
+            state: self.task.state(),
+            traceparent: self.request.traceparent.clone(),
+            entries,
+            retired,
+            sentiment,
+        };
+        self.task.apply(&event);
+        (event.version, event.state) = (self.task.version, self.task.state());
+        let news_for = event.news_for(&self.task);
+        self.events.push((event, news_for));
+    }
+
+    /// Numbers and signs the entries that the record lacks, for the next event to carry.
+    fn stage(&mut self, entries: impl IntoIterator<Item = (Kind, Entry)>) -> Result<()> {
+        let known = self.world.facts.digests.get(&self.task.id).map_or(&[][..], Vec::as_slice);
+        // What this same command retracts may be stated anew.
+        let record = self.world.facts.records.get(&self.task.id);
+        let retracted = self.staged.retired.iter().filter(|gone| gone.how == super::record::Retired::Retracted);
+        let restated: HashSet<u64> =
+            retracted.filter_map(|gone| record?.find(&gone.id)).map(|entry| entry.digest(entry.kind())).collect();
+        for (kind, mut entry) in entries {
+            let digest = entry.digest(kind);
+            if (known.binary_search(&digest).is_ok() && !restated.contains(&digest)) || !self.fresh.insert(digest) {
+                continue;
+            }
+            self.staged.counts[kind as usize] += 1;
+            entry.id = kind.id(self.task.entry_counts[kind as usize] + self.staged.counts[kind as usize]);
+            if entry.author.is_empty() {
+                entry.author = self.caller.role.clone();
+            }
+            self.staged.entries.push(entry);
+        }
+        if self.task.entry_counts.iter().chain(&self.staged.counts).sum::<u32>() > MAX_ENTRIES {
+            return Err(Refusal::invalid(
+                "A task holds at most 10,000 entries. Put bulk material in an artifact, and refer to it.",
+            ));
+        }
+        Ok(())
+    }
+
+    fn owner_role(&self) -> &'a Role {
+        self.world.team.role(&self.task.owner)
+    }
+
+    /// Panics unless the command declared that it needs the record.
+    fn loaded_record(&self) -> &'a Record {
+        &self.world.facts.records[&self.task.id]
+    }
+
+    /// A task that this one is to be linked to. A hidden one is as good as absent.
+    fn related(&self, id: &str) -> Result<&'a Task> {
+        self.world
+            .facts
+            .related
+            .get(id)
+            .filter(|task| task.is_visible_to(self.caller))
+            .ok_or_else(|| Refusal::no_task(id))
+    }
+
+    fn escalation(&self, cause: Cause, reason: String) -> Change {
+        Change::Escalated(Escalation { cause, reason, to_role: self.owner_role().escalate_to.clone() })
+    }
+
+    fn escalate(&mut self, cause: Cause, reason: String) {
+        if self.task.escalation.is_none() {
+            self.emit_as(&Caller::ledger(), self.escalation(cause, reason));
+        }
+    }
+
+    fn flag(&mut self, code: Attention, detail: String, cause: Option<String>) {
+        if cause.as_ref().is_none_or(|cause| !self.task.noticed.contains(cause)) {
+            let flag = Flag { code, detail, to_role: self.owner_role().escalate_to.clone(), cause };
+            self.emit_as(&Caller::ledger(), Change::AttentionRaised(flag));
+        }
+    }
+
+    fn is_flagged(&self, code: Attention) -> bool {
+        self.task.attention.iter().any(|flag| flag.code == code)
+    }
+}

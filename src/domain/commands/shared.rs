@@ -1,0 +1,78 @@
+//! Things outside the ledger that holders share: locks, and side effects that must happen once.
+
+use super::Draft;
+use crate::domain::command::{BeginAction, FinishAction, Finished};
+use crate::domain::event::Change;
+use crate::domain::permit::{is_holder, is_not_held_up};
+use crate::domain::push_new;
+use crate::domain::record::Outcome;
+use crate::domain::refusal::{Code, Refusal, Result};
+
+const MAX_LOCKS: usize = 1000;
+
+impl Draft<'_> {
+    pub(super) fn lock(&mut self, wanted: &[String]) -> Result<()> {
+        is_not_held_up(&self.task, self.caller)?;
+        is_holder(&self.task, self.caller)?;
+        let mut resources = Vec::new();
+        for resource in wanted {
+            if let Some((_, role)) =
+                self.world.facts.locks.get(resource).filter(|(task_id, _)| *task_id != self.task.id)
+            {
+                let detail = format!(
+                    "`{resource}` is locked by `{role}` for another task, so nothing was locked. Try again with `?wait=30`."
+                );
+                return Err(Code::Locked.because(detail));
+            }
+            push_new(&mut resources, resource);
+        }
+        self.emit(Change::Locked { resources, fence: self.world.facts.fence });
+        if self.task.locks.len() > MAX_LOCKS {
+            return Err(Refusal::invalid(
+                "A task holds at most 1,000 locks. Release some, or lock one name for the whole range.",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn unlock(&mut self, only: Option<&String>) -> Result<()> {
+        is_holder(&self.task, self.caller)?;
+        let held = self.task.locks.iter().map(|lock| &lock.resource);
+        let resources: Vec<_> = held.filter(|resource| only.is_none_or(|only| only == *resource)).cloned().collect();
+        if !resources.is_empty() {
+            self.emit(Change::Unlocked { resources });
+        }
+        Ok(())
+    }
+
+    pub(super) fn begin_action(&mut self, action: &BeginAction) -> Result<()> {
+        is_not_held_up(&self.task, self.caller)?;
+        is_holder(&self.task, self.caller)?;
+        let earlier = self.loaded_record().action(&action.key).map(|earlier| earlier.outcome);
+        let stands = earlier.filter(|outcome| *outcome != Outcome::Failed);
+        if stands.is_none() {
+            self.emit(Change::ActionBegun { key: action.key.clone(), description: action.description.clone() });
+        }
+        self.action = Some((stands.is_none(), stands));
+        Ok(())
+    }
+
+    pub(super) fn finish_action(&mut self, key: &str, finish: &FinishAction) -> Result<()> {
+        is_holder(&self.task, self.caller)?;
+        let outcome = match finish.outcome {
+            Finished::Done => Outcome::Done,
+            Finished::Failed => Outcome::Failed,
+        };
+        match self.loaded_record().action(key).map(|action| action.outcome) {
+            None => {
+                return Err(Code::NotFound.because(format!("No action `{key}` was begun. POST it to `actions` first.")));
+            }
+            Some(recorded) if recorded == outcome => {}
+            Some(Outcome::Done) => {
+                return Err(Code::IllegalTransition.because(format!("The action `{key}` is done, and stays done.")));
+            }
+            Some(_) => self.emit(Change::ActionFinished { key: key.into(), outcome, detail: finish.detail.clone() }),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The ledger's own command. It compares the task with the clock, its links and CI's reports, and emits what
+//! is owed. It looks at how things stand, not at what happened, so repeating it changes nothing.
+
+use super::Draft;
+use crate::domain::Time;
+use crate::domain::event::Change;
+use crate::domain::evidence::same_commit;
+use crate::domain::packet::Packet;
+use crate::domain::task::{Attention, Cause, State, Task};
+
+impl Draft<'_> {
+    pub(super) fn tick(&mut self) {
+        if !self.task.has_ended() {
+            self.follow_parent();
+        }
+        if !self.task.has_ended() {
+            self.follow_links();
+            self.follow_clocks();
+            self.follow_deployments();
+        }
+        self.follow_reports();
+    }
+
+    fn is_past(&self, deadline: Option<Time>) -> bool {
+        deadline.is_some_and(|deadline| deadline <= self.world.now)
+    }
+
+    fn follow_parent(&mut self) {
+        let parent = self.task.terms.parent.as_ref().and_then(|id| self.world.facts.related.get(id));
+        // No agent may end an escalation, even by way of the parent.
+        let ends_it = |parent: &&Task| {
+            parent.phase == State::Canceled && (parent.canceled_by_human || self.task.escalation.is_none())
+        };
+        if let Some(parent) = parent.filter(ends_it) {
+            self.emit(Change::Canceled {
+                reason: "Its parent was canceled.".into(),
+                by_human: parent.canceled_by_human,
+            });
+        }
+    }
+
+    fn follow_links(&mut self) {
+        let facts = self.world.facts;
+        let dependencies_in = |task: &Task, phase| -> Vec<String> {
+            let is_in = |id: &&String| facts.related.get(*id).is_some_and(|other| other.phase == phase);
+            task.open_dependencies.iter().filter(is_in).cloned().collect()
+        };
+        let task_ids = dependencies_in(&self.task, State::Closed);
+        if !task_ids.is_empty() {
+            self.emit(Change::DependenciesClosed { task_ids });
+        }
+        for id in dependencies_in(&self.task, State::Canceled) {
+            let detail = format!("It depends on `{id}`, which was canceled. Amend `depends_on`, or cancel this task.");
+            self.flag(Attention::DependencyCanceled, detail, Some(id));
+        }
+        let blocker = self.task.blocked_on().and_then(|id| facts.related.get(id));
+        if let Some(blocker) = blocker.filter(|blocker| blocker.has_ended() && self.task.escalation.is_none()) {
+            let answer = Some(format!("`{}` is {}.", blocker.id, blocker.phase));
+            self.emit(Change::Resumed { answer, already_in: None, answers_question: false });
+        }
+        let children = facts.children.get(&self.task.id).map_or(&[][..], Vec::as_slice);
+        let ended = children.iter().filter(|child| child.has_ended()).count() as u32;
+        if ended != self.task.children_ended {
+            self.emit(Change::ChildrenEnded { ended, open: children.len() as u32 - ended });
+        }
+    }
+
+    fn follow_clocks(&mut self) {
+        let team = self.world.team;
+        if self.is_past(self.task.holder_token_ends(team)) {
+            self.emit(Change::Released { reason: "The holder's token was revoked or has expired.".into() });
+        }
+        if self.is_past(self.task.breach_at(team)) {
+            self.breach();
+        }
+        if self.is_past(self.task.lease_ends(team)) {
+            let detail = format!(
+                "The holder has been silent for {} s, so another agent may take over.",
+                self.owner_role().lease_seconds
+            );
+            self.flag(Attention::LeaseLapsed, detail, None);
+        }
+        if self.is_past(self.task.respond_by(team)) {
+            let role = self.task.waiting_on().unwrap_or_default();
+            let detail = format!("`{role}` has not responded in {} s.", team.role(role).respond_within_seconds);
+            self.flag(Attention::Stalled, detail, None);
+        }
+    }
+
+    fn breach(&mut self) {
+        let role = self.owner_role();
+        let detail = format!(
+            "`{}` did not finish within {} s.",
+            self.task.owner,
+            role.finish_within_seconds.unwrap_or_default()
+        );
+        self.flag(Attention::SlaBreached, detail.clone(), None);
+        match &role.on_breach {
+            // Roles that breach to each other would otherwise pass a task round for ever.
+            Some(_) if self.task.counts.hops >= self.task.terms.max_hops => {
+                self.escalate(Cause::HopLimit, format!("{detail} Reassigning it would exceed `max_hops`."));
+            }
+            Some(target) => {
+                let packet = Packet { to_role: Some(target.clone()), reason: Some(detail), ..Packet::default() };
+                self.hand_over(&packet, role.escalate_to.clone());
+            }
+            None => {}
+        }
+    }
+
+    fn follow_deployments(&mut self) {
+        if self.task.phase == State::ReadyForRetest {
+            return;
+        }
+        let (record, created_at) = (self.loaded_record(), self.task.created_at);
+        let recorded = record.live().filter_map(|filed| filed.entry.commit());
+        let unsubmitted: Vec<_> =
+            recorded.filter(|hash| !record.submitted_commits.iter().any(|sent| same_commit(sent, hash))).collect();
+        let deployments: Vec<_> = self
+            .world
+            .facts
+            .evidence
+            .deployments_of(&unsubmitted)
+            .filter(|deployed| deployed.at >= created_at)
+            .collect();
+        if deployments.is_empty() && self.is_flagged(Attention::DeployedWithoutResult) {
+            self.emit(Change::AttentionCleared { codes: vec![Attention::DeployedWithoutResult] });
+        }
+        if let Some(deployed) = deployments.last() {
+            let detail = format!(
+                "Commit {} is deployed at {}, and no result is submitted.",
+                deployed.commit, deployed.reference
+            );
+            self.flag(Attention::DeployedWithoutResult, detail, Some(deployed.id.clone()));
+        }
+    }
+
+    fn follow_reports(&mut self) {
+        let stands = matches!(self.task.phase, State::ReadyForRetest | State::Closed);
+        let Some(result) = self.task.result.as_ref().filter(|_| stands) else { return };
+        let failures = self.world.facts.evidence.failures(&result.commits());
+        if failures.is_empty() && self.is_flagged(Attention::FailingEvidence) {
+            self.emit(Change::AttentionCleared { codes: vec![Attention::FailingEvidence] });
+        }
+        if let Some(report) = failures.last() {
+            let detail = format!("CI job `{}` fails for the submitted commit {}.", report.job(), report.commit);
+            self.flag(Attention::FailingEvidence, detail, Some(report.id.clone()));
+        }
+    }
+}

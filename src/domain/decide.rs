@@ -1,0 +1,193 @@
+//! The core: one command against one task gives events and a reply.
+
+use super::Time;
+use super::command::{Command, Verb};
+use super::commands::{self, Draft};
+use super::event::{Change, Event};
+use super::facts::Facts;
+use super::permit;
+use super::record::Outcome;
+use super::refusal::{Code, Refusal, Result};
+use super::summary::Summary;
+use super::task::Task;
+use super::team::{Caller, Team};
+use super::text::excerpt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub task_id: String,
+    pub command: Command,
+    pub expected_version: Option<u32>,
+    /// The `actor` and `from_role` of the body.
+    pub claimed_roles: Vec<String>,
+    pub traceparent: Option<String>,
+    /// What the sender's handoff gate said, once it has been asked.
+    pub gate: Option<GateVerdict>,
+}
+
+impl Request {
+    pub fn new(task_id: impl Into<String>, command: Command) -> Self {
+        let task_id = task_id.into();
+        Request { task_id, command, expected_version: None, claimed_roles: vec![], traceparent: None, gate: None }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct GateVerdict {
+    pub allow: bool,
+    pub reason: Option<String>,
+}
+
+/// Everything outside the task that a decision may depend on.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub team: &'a Team,
+    pub facts: &'a Facts,
+    pub now: Time,
+}
+
+/// A refusal can come with events too: a hop limit escalates.
+#[derive(Debug)]
+pub struct Decision {
+    /// The task to store, if it changed.
+    pub task: Option<Task>,
+    /// Each event, and the roles whose inbox it is news for.
+    pub events: Vec<(Event, Vec<String>)>,
+    /// The task must be ticked after the commit, against facts that this command did not load.
+    pub needs_tick: bool,
+    pub reply: Result<Answer, Halt>,
+}
+
+#[derive(Debug)]
+pub enum Halt {
+    Refused(Refusal),
+    /// The offer is in order, but the sender's gate must be asked. Send the request again with its verdict.
+    AskGate,
+}
+
+impl<T: Into<Refusal>> From<T> for Halt {
+    fn from(refusal: T) -> Halt {
+        Halt::Refused(refusal.into())
+    }
+}
+
+/// The task's summary, and what only some writes have to say.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    #[serde(flatten)]
+    pub task: Summary,
+    /// From `record`: the ids of the new entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<Vec<String>>,
+    /// From `locks`: greater than every earlier fence. Pass it to the resource, which should refuse lower ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fence: Option<i64>,
+    /// From `actions`: whether to go ahead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proceed: Option<bool>,
+    /// From `actions`, when not to go ahead: how the earlier try ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world: World) -> Decision {
+    let visible = current.filter(|task| task.is_visible_to(caller));
+    let creating = matches!(request.command, Command::Create(_));
+    let start = if creating {
+        Task { id: request.task_id.clone(), ..Task::default() }
+    } else {
+        visible.cloned().unwrap_or_default()
+    };
+    let mut draft = Draft::new(start, request, caller, world);
+    let outcome = match (&request.command, visible) {
+        (Command::Create(creation), _) => {
+            check_claimed_roles(request, caller).and_then(|()| draft.create(creation, current.is_some()))
+        }
+        (_, Some(_)) => run(&mut draft, request),
+        (_, None) => Err(Refusal::no_task(&request.task_id).into()),
+    };
+    let keep = outcome.is_ok() || (draft.refusal_is_recorded && !creating);
+    let reply = match outcome {
+        Ok(()) => Ok(draft.answer()),
+        Err(Halt::Refused(refusal)) => Err(Halt::Refused(match visible {
+            Some(before) => {
+                let after = if keep { &draft.task } else { before };
+                Refusal { changed: after.version != before.version, ..refusal }
+                    .about(Summary::of(after, caller, world.team))
+            }
+            None => refusal,
+        })),
+        Err(Halt::AskGate) => Err(Halt::AskGate),
+    };
+    // A heartbeat and a tick change the row (the lease, the next timer) without an event.
+    let rewrites = !draft.events.is_empty() || matches!(request.command, Command::Heartbeat | Command::Tick);
+    if !(keep && rewrites) {
+        return Decision { task: None, events: vec![], needs_tick: false, reply };
+    }
+    let needs_tick = draft.events.iter().any(|(event, _)| needs_tick(event, &draft.task));
+    Decision { task: Some(draft.task), events: draft.events, needs_tick, reply }
+}
+
+fn needs_tick(event: &Event, task: &Task) -> bool {
+    match event.change {
+        Change::Created(_) | Change::Amended { .. } if !task.open_dependencies.is_empty() => true,
+        // An escalated child outlives a parent that an agent canceled, but only until the human has looked.
+        Change::Resumed { .. } | Change::Reassigned { .. } if task.terms.parent.is_some() => true,
+        // CI may have deployed the commit before it was recorded. A deployment older than the task does not count.
+        _ => event.seq > 1 && event.entries.iter().any(|entry| entry.commit().is_some()),
+    }
+}
+
+/// The checks come in the order that the API promises.
+fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
+    let (task, caller) = (&draft.task, draft.caller);
+    let claims = check_claimed_roles(request, caller);
+    if let Command::Offer(packet) = &request.command
+        && claims.is_ok()
+        && commands::repeats_offer(task, caller, packet)
+    {
+        return Ok(());
+    }
+    if let Some(expected) = request.expected_version.filter(|expected| *expected != task.version) {
+        let detail = format!(
+            "You expected version {expected}. Read what changed, then send `expected_version: {}`.",
+            task.version
+        );
+        return Err(Code::VersionConflict.because(detail).into());
+    }
+    if !matches!(request.command, Command::Dismiss(_) | Command::Tick) {
+        permit::is_live(task)?;
+    }
+    if let Some(verb) = request.command.verb() {
+        permit::is_not_held_up(task, caller)?;
+        claims?;
+        if let (Verb::Retest, Command::Retest(retest)) = (verb, &request.command) {
+            draft.refuse_self_review(retest)?;
+        }
+        let asks_instead = matches!(&request.command, Command::Accept(accept) if accept.question.is_some());
+        match permit::permit(verb, task, caller) {
+            Err(permit::No(Code::DependenciesOpen, _)) if asks_instead => {}
+            permitted => permitted?,
+        }
+    } else {
+        claims?;
+    }
+    draft.perform(&request.command)?;
+    draft.enforce_bounce_limit();
+    Ok(())
+}
+
+fn check_claimed_roles(request: &Request, caller: &Caller) -> Result<(), Halt> {
+    match request.claimed_roles.iter().find(|role| **role != caller.role) {
+        None => Ok(()),
+        Some(role) => Err(Code::ActorMismatch
+            .because(format!(
+                "The body says that you are `{}`, but your token is for `{}`. Use that role's token, or leave `actor` and `from_role` out.",
+                excerpt(role),
+                caller.role
+            ))
+            .into()),
+    }
+}

@@ -1,0 +1,36 @@
+//! The rules, free of I/O, clocks and async. [`decide::decide`] turns a command into events, and
+//! [`task::Task::apply`] turns events into state.
+
+mod apply;
+pub mod authority;
+pub mod command;
+mod commands;
+pub mod decide;
+pub mod event;
+pub mod evidence;
+pub mod facts;
+pub mod pack;
+pub mod packet;
+pub mod permit;
+pub mod record;
+pub mod refusal;
+pub mod scope;
+pub mod search;
+pub mod summary;
+pub mod task;
+pub mod team;
+pub mod text;
+pub mod timers;
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Keeps defaults out of stored JSON: a task's row is rewritten on every change.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn push_new<T: PartialEq + Clone>(list: &mut Vec<T>, item: &T) {
+    if !list.contains(item) {
+        list.push(item.clone());
+    }
+}

@@ -1,0 +1,177 @@
+//! What a pack could hold, in reading order, before the budget is applied.
+
+use super::{Item, Rank, Section, Source};
+use crate::domain::evidence::Verdict;
+use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
+use crate::domain::task::{State, Submission, Task};
+
+impl Item {
+    fn saying(text: impl Into<String>) -> Item {
+        Item { text: text.into(), ..Item::default() }
+    }
+
+    fn named(self, id: impl Into<String>) -> Item {
+        Item { id: Some(id.into()), ..self }
+    }
+
+    fn by(self, author: &str) -> Item {
+        Item { author: Some(author.into()), ..self }
+    }
+
+    fn with(mut self, label: &str, text: Option<impl ToString>) -> Item {
+        self.details.extend(text.map(|text| (label.into(), text.to_string())));
+        self
+    }
+
+    fn listing(self, label: &str, names: &[String]) -> Item {
+        self.with(label, (!names.is_empty()).then(|| names.join(", ")))
+    }
+
+    fn with_result(self, result: &Submission) -> Item {
+        result.artifacts.iter().fold(self, |item, artifact| {
+            item.with(artifact.kind.as_deref().unwrap_or("artifact"), Some(&artifact.reference))
+        })
+    }
+
+    fn of_entry(entry: &Entry) -> Item {
+        let item = Item::saying(entry.statement.as_ref().or(entry.reference.as_ref()).cloned().unwrap_or_default());
+        let item = if entry.kind() == Kind::Criterion { item } else { item.by(&entry.author) };
+        (item.named(&entry.id).with("why", entry.why.as_ref()).with("evidence", entry.evidence.as_ref()))
+            .with("type", entry.artifact_type.as_ref())
+            .with("version", entry.version.as_ref())
+    }
+
+    fn of_remark(remark: &Remark) -> Item {
+        Item::saying(&remark.reason).by(&remark.by)
+    }
+}
+
+pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
+    let Source { task, record, since, .. } = source;
+    let entries = |kind: Kind, wanted: fn(&Entry) -> bool| -> Vec<Item> {
+        let live = record.live().filter(|filed| filed.entry.kind() == kind && wanted(&filed.entry));
+        live.filter(|filed| filed.seq > since || kind == Kind::Criterion)
+            .map(|filed| Item::of_entry(&filed.entry))
+            .collect()
+    };
+    let text = |text: Option<&String>| text.map(Item::saying).into_iter().collect();
+    let pause = |state| {
+        task.pause.iter().filter(move |pause| pause.state == state).map(|pause| {
+            let item = Item::saying(&pause.text).by(&pause.by).listing("missing", &pause.missing);
+            item.with("until this task ends", pause.on_task.as_ref())
+        })
+    };
+    let escalation = task.escalation.iter().map(|raised| Item::saying(&raised.reason).named(raised.cause.to_string()));
+    let flags = task.attention.iter().map(|flag| Item::saying(&flag.detail).named(flag.code.to_string()));
+    let mood = task.sentiment.iter().map(|mood| Item::saying(mood.to_string()));
+    let remarks = record.remarks.iter().filter(|remark| remark.seq > since).map(Item::of_remark);
+    let locks = task.locks.iter().map(|lock| Item::saying(&lock.resource).with("fence", Some(lock.fence)));
+    use Rank::*;
+    let all: [(Rank, &str, &str, Vec<Item>); 25] = [
+        (Always, "escalation", "Why it is escalated", escalation.collect()),
+        (Always, "goal", "Goal", text(Some(&task.goal))),
+        (Always, "hop_goal", "Goal of this hop", text(task.current_hop_goal())),
+        (Always, "next_required", "Required next", text(task.current_next_required())),
+        (Always, "acceptance", "Acceptance criteria", entries(Kind::Criterion, |_| true)),
+        (Always, "question", "Open question", pause(State::NeedsInfo).collect()),
+        (Always, "block", "Blocked by", pause(State::Blocked).collect()),
+        (
+            Always,
+            "failed_retest",
+            "Last failed retest",
+            record.failed_retests.last().map(Item::of_remark).into_iter().collect(),
+        ),
+        (First, "withdrawn", "No longer in the record", withdrawn(source)),
+        (First, "result", "Latest result", result(source)),
+        (First, "failing_tests", "Failing in CI", failing_tests(source)),
+        (First, "children", "Children", children(source)),
+        (First, "key_facts", "Key facts", entries(Kind::Fact, |entry| entry.key.is_some())),
+        (Rest, "known_facts", "Facts", entries(Kind::Fact, |entry| entry.key.is_none())),
+        (First, "decisions", "Decisions", entries(Kind::Decision, |_| true)),
+        (First, "rejected_paths", "Rejected paths: do not try these again", entries(Kind::RejectedPath, |_| true)),
+        (First, "actions", "Outside actions: do not repeat these", actions(source)),
+        (Rest, "answers", "Questions already asked", answers(source)),
+        (Rest, "hypotheses", "Hypotheses: unverified", entries(Kind::Hypothesis, |_| true)),
+        (Rest, "open_questions", "Still unknown", entries(Kind::Question, |_| true)),
+        (Rest, "artifacts", "Artifacts", entries(Kind::Artifact, |_| true)),
+        (Rest, "handoffs", "Handoffs", handoffs(source)),
+        (Rest, "remarks", "Notes on releasing and resuming", remarks.collect()),
+        (Rest, "locks", "Locks held", locks.collect()),
+        (Rest, "attention", "Watch out", flags.chain(mood.map(|item| item.named("customer's mood"))).collect()),
+    ];
+    all.into_iter()
+        .map(|(rank, name, title, items)| (rank, Section { name: name.into(), title: title.into(), items }))
+        .collect()
+}
+
+/// Entries that the caller had at `since`, and must now forget. Only their ids: the text stays out.
+fn withdrawn(Source { record, since, .. }: Source) -> Vec<Item> {
+    let known = record.entries.iter().filter(|filed| filed.seq <= since);
+    let gone = known.filter_map(|filed| Some((filed, filed.retired.filter(|(seq, _)| *seq > since)?.1)));
+    gone.map(|(filed, how)| Item::saying(how.to_string()).named(&filed.entry.id)).collect()
+}
+
+fn result(Source { task, evidence, .. }: Source) -> Vec<Item> {
+    let Some(result) = &task.result else { return vec![] };
+    let commits = result.commits();
+    let item =
+        Item::saying(result.summary.as_deref().unwrap_or("No summary.")).by(&result.submitted_by).with_result(result);
+    let item = item.with("tests", evidence.proof(result).map(|proof| proof.explained()));
+    vec![evidence.running(&commits).fold(item, |item, deployed| item.with("deployed at", Some(&deployed.reference)))]
+}
+
+fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
+    let reports = evidence.standing(&record.commits_in_play(task));
+    let failing = reports.into_iter().filter(|report| report.verdict == Verdict::Fail);
+    let items = failing.flat_map(|report| {
+        let job = format!("{} at {}", report.job(), report.commit);
+        let tests = report.failures.iter().map(|failure| {
+            Item::saying(&failure.name).with("message", Some(&failure.message).filter(|message| !message.is_empty()))
+        });
+        let failed = report.totals.failed + report.totals.errored;
+        let total = Item::saying(format!("{failed} of {} tests failed", report.totals.tests)).named(job);
+        [total.with("exit code", report.exit_code.filter(|code| *code != 0))].into_iter().chain(tests)
+    });
+    items.collect()
+}
+
+fn children(Source { children, caller, .. }: Source) -> Vec<Item> {
+    let item = |child: &Task| {
+        let item = Item::saying(&child.goal).named(&child.id).by(&child.owner).with("state", Some(child.state()));
+        child.result.iter().fold(item, |item, result| item.with("result", result.summary.as_ref()).with_result(result))
+    };
+    children.iter().filter(|child| child.is_visible_to(caller)).map(item).collect()
+}
+
+fn actions(Source { record, since, .. }: Source) -> Vec<Item> {
+    let items = record.actions.iter().filter(|action| action.seq > since).map(|action| {
+        let outcome = match action.outcome {
+            Outcome::Done => "done",
+            Outcome::Failed => "failed, so it may be tried again",
+            Outcome::Unknown => "unknown: find out whether it happened",
+        };
+        let item = Item::saying(&action.description).named(&action.key).by(&action.begun_by);
+        item.with("outcome", Some(outcome)).with("detail", action.detail.as_ref())
+    });
+    items.collect()
+}
+
+fn answers(Source { task, record, since, .. }: Source) -> Vec<Item> {
+    let still_open = task.pause.as_ref().is_some_and(|pause| pause.state == State::NeedsInfo);
+    let settled = &record.exchanges[..record.exchanges.len().saturating_sub(still_open.into())];
+    let items = settled.iter().filter(|exchange| exchange.seq > since).map(|exchange| {
+        let item = Item::saying(&exchange.question).by(&exchange.asked_by);
+        let unanswered = exchange.answered_by.is_none().then_some("none was given");
+        item.with("answer", exchange.answer.as_deref().or(unanswered)).with("answered in", exchange.already_in.as_ref())
+    });
+    items.collect()
+}
+
+fn handoffs(Source { record, since, .. }: Source) -> Vec<Item> {
+    let told = record.handoffs.iter().filter(|handoff| handoff.seq > since && handoff.status != HandoffStatus::Offered);
+    let items = told.map(|handoff| {
+        let item = Item::saying(format!("{} to {}: {}", handoff.from_role, handoff.to_role, handoff.status));
+        item.with("why", handoff.outcome_reason.as_ref()).listing("missing", &handoff.missing)
+    });
+    items.collect()
+}

@@ -1,0 +1,367 @@
+//! The record: what the next holder needs. It grows with the task, so it is folded from the events on demand
+//! and most commands never load it.
+
+use super::Time;
+use super::event::{Change, Event};
+use super::evidence::commit_of;
+use super::packet::Artifact;
+use super::task::{Submission, Task};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::collections::HashMap;
+use strum::VariantArray;
+
+pub const MAX_ENTRIES: u32 = 10_000;
+const UNVERIFIED: &str = "unverified";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]
+pub enum Kind {
+    Fact,
+    Hypothesis,
+    Decision,
+    RejectedPath,
+    Question,
+    Artifact,
+    Criterion,
+}
+
+impl Kind {
+    pub fn id(self, number: u32) -> String {
+        format!("{}{number}", self.letter())
+    }
+
+    fn letter(self) -> char {
+        b"FHDRQAC"[self as usize].into()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    /// A letter for its list and a number, such as `F1`.
+    pub id: String,
+    /// The role that wrote it.
+    pub author: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
+    /// Set on a `key: value` fact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    /// `unverified` on every hypothesis: a confirmed one becomes a fact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// Any other status that a hypothesis's author gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claimed_status: Option<String>,
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub artifact_type: Option<String>,
+    #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The entry that was confirmed or refuted to make this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<String>,
+    /// The parent or the followed task that it was copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited_from: Option<String>,
+}
+
+impl Entry {
+    pub fn stating(statement: &str) -> Self {
+        Entry { statement: Some(statement.into()), ..Entry::default() }
+    }
+
+    pub fn pairing(key: &str, value: &str) -> Self {
+        Entry { key: Some(key.into()), ..Entry::stating(&format!("{key}: {value}")) }
+    }
+
+    pub fn supposing(statement: &str, status: Option<&str>) -> Self {
+        let claimed_status = status.filter(|status| !status.eq_ignore_ascii_case(UNVERIFIED)).map(Into::into);
+        Entry { status: Some(UNVERIFIED.into()), claimed_status, ..Entry::stating(statement) }
+    }
+
+    pub fn pointing_to(artifact: &Artifact) -> Self {
+        let Artifact { kind, reference, version } = artifact.clone();
+        Entry { artifact_type: kind, reference: Some(reference), version, ..Entry::default() }
+    }
+
+    pub fn kind(&self) -> Kind {
+        *Kind::VARIANTS.iter().find(|kind| self.id.starts_with(kind.letter())).expect("ids are made by `Kind::id`")
+    }
+
+    pub fn commit(&self) -> Option<String> {
+        commit_of(self.artifact_type.as_deref(), self.reference.as_deref()?)
+    }
+
+    /// Everything that it says.
+    pub fn texts(&self) -> [&Option<String>; 6] {
+        [&self.statement, &self.why, &self.evidence, &self.artifact_type, &self.reference, &self.version]
+    }
+
+    /// Equal for entries of one list that say the same, whoever sent them. Stored, so it must not change.
+    pub fn digest(&self, kind: Kind) -> u64 {
+        let mut hash = Sha256::new_with_prefix([kind as u8]);
+        for text in self.texts() {
+            hash.update(text.as_deref().unwrap_or_default().trim());
+            hash.update([0]);
+        }
+        u64::from_be_bytes(*hash.finalize().first_chunk().expect("SHA-256 has 32 bytes"))
+    }
+}
+
+/// An entry leaving the live record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Retirement {
+    pub id: String,
+    pub how: Retired,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Retired {
+    Confirmed,
+    Refuted,
+    Retracted,
+    /// A criterion that an amendment left out.
+    Dropped,
+}
+
+#[derive(Debug, Clone)]
+pub struct Filed {
+    pub entry: Entry,
+    pub seq: u32,
+    pub retired: Option<(u32, Retired)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Handoff {
+    pub handoff_id: String,
+    /// The event that made the offer.
+    pub seq: u32,
+    pub from_role: String,
+    pub to_role: String,
+    pub reason: Option<String>,
+    pub offered_at: Time,
+    pub status: HandoffStatus,
+    /// Why it was declined or withdrawn.
+    pub outcome_reason: Option<String>,
+    /// The packet fields that were found lacking.
+    pub missing: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HandoffStatus {
+    Offered,
+    Accepted,
+    Declined,
+    Withdrawn,
+    /// Ended by another offer, a reassignment or a cancel.
+    Superseded,
+}
+
+/// A question that paused the task, and its answer.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Exchange {
+    /// The event that last changed it.
+    pub seq: u32,
+    pub asked_by: String,
+    pub question: String,
+    pub answered_by: Option<String>,
+    pub answer: Option<String>,
+    pub already_in: Option<String>,
+}
+
+/// Something said in the course of a command: why a retest failed, or why a holder let go.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Remark {
+    pub seq: u32,
+    pub by: String,
+    pub reason: String,
+}
+
+/// A side effect outside the ledger that must happen at most once.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Action {
+    pub key: String,
+    pub description: String,
+    pub begun_by: String,
+    pub outcome: Outcome,
+    pub detail: Option<String>,
+    /// The event that last changed it.
+    pub seq: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Unknown,
+    Done,
+    Failed,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Record {
+    pub entries: Vec<Filed>,
+    positions: HashMap<String, usize>,
+    pub handoffs: Vec<Handoff>,
+    pub exchanges: Vec<Exchange>,
+    pub actions: Vec<Action>,
+    pub failed_retests: Vec<Remark>,
+    /// Reasons given on `release` and `resume`.
+    pub remarks: Vec<Remark>,
+    pub submitted_commits: Vec<String>,
+}
+
+impl Record {
+    pub fn from_events<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut record = Record::default();
+        events.into_iter().for_each(|event| record.apply(event));
+        record
+    }
+
+    pub fn live(&self) -> impl DoubleEndedIterator<Item = &Filed> {
+        self.entries.iter().filter(|filed| filed.retired.is_none())
+    }
+
+    pub fn find(&self, id: &str) -> Option<&Entry> {
+        let filed = &self.entries[*self.positions.get(&id.to_ascii_uppercase())?];
+        filed.retired.is_none().then_some(&filed.entry)
+    }
+
+    /// The latest result's commits and those in the live record.
+    pub fn commits_in_play(&self, task: &Task) -> Vec<String> {
+        let submitted = task.result.iter().flat_map(Submission::commits);
+        submitted.chain(self.live().filter_map(|filed| filed.entry.commit())).collect()
+    }
+
+    pub fn action(&self, key: &str) -> Option<&Action> {
+        self.actions.iter().find(|action| action.key == key)
+    }
+
+    /// What may not be added again. A settled hypothesis counts, so that a re-sent packet cannot revive it.
+    pub fn digests(&self) -> Vec<u64> {
+        let standing = |filed: &&Filed| !matches!(filed.retired, Some((_, Retired::Retracted | Retired::Dropped)));
+        self.entries.iter().filter(standing).map(|filed| filed.entry.digest(filed.entry.kind())).collect()
+    }
+
+    pub fn apply(&mut self, event: &Event) {
+        let seq = event.seq;
+        for entry in &event.entries {
+            self.positions.insert(entry.id.clone(), self.entries.len());
+            self.entries.push(Filed { entry: entry.clone(), seq, retired: None });
+        }
+        for retirement in &event.retired {
+            if let Some(&position) = self.positions.get(&retirement.id) {
+                self.entries[position].retired = Some((seq, retirement.how));
+            }
+        }
+        let remark = |reason: &String| Remark { seq, by: event.actor.clone(), reason: reason.clone() };
+        match &event.change {
+            Change::Offered { offer, reason } | Change::Reassigned { offer, reason, .. } => {
+                self.settle_offer(HandoffStatus::Superseded, None, &[]);
+                let from_role = match &event.change {
+                    Change::Reassigned { owner, .. } => owner,
+                    _ => &event.actor,
+                };
+                self.handoffs.push(Handoff {
+                    handoff_id: offer.handoff_id.clone(),
+                    seq,
+                    from_role: from_role.clone(),
+                    to_role: offer.to_role.clone(),
+                    reason: reason.clone(),
+                    offered_at: event.at,
+                    status: HandoffStatus::Offered,
+                    outcome_reason: None,
+                    missing: vec![],
+                });
+            }
+            Change::Accepted => self.settle_offer(HandoffStatus::Accepted, None, &[]),
+            Change::Declined(no) => self.settle_offer(HandoffStatus::Declined, Some(&no.reason), &no.missing),
+            Change::Withdrawn(no) => self.settle_offer(HandoffStatus::Withdrawn, Some(&no.reason), &no.missing),
+            Change::Canceled { .. } => self.settle_offer(HandoffStatus::Superseded, None, &[]),
+            Change::Asked(pause) => self.exchanges.push(Exchange {
+                seq,
+                asked_by: event.actor.clone(),
+                question: pause.text.clone(),
+                answered_by: None,
+                answer: None,
+                already_in: None,
+            }),
+            Change::Resumed { answer, already_in, answers_question } => match self.exchanges.last_mut() {
+                Some(exchange) if *answers_question => {
+                    (exchange.answer, exchange.already_in) = (answer.clone(), already_in.clone());
+                    (exchange.seq, exchange.answered_by) = (seq, Some(event.actor.clone()));
+                }
+                _ => self.remarks.extend(answer.as_ref().map(remark)),
+            },
+            Change::Released { reason } => self.remarks.push(remark(reason)),
+            Change::ResultSubmitted(result) => self.submitted_commits.extend(result.commits()),
+            Change::RetestFailed { reason, .. } => self.failed_retests.push(remark(reason)),
+            Change::ActionBegun { key, description } => {
+                self.actions.retain(|action| action.key != *key);
+                self.actions.push(Action {
+                    key: key.clone(),
+                    description: description.clone(),
+                    begun_by: event.actor.clone(),
+                    outcome: Outcome::Unknown,
+                    detail: None,
+                    seq,
+                });
+            }
+            Change::ActionFinished { key, outcome, detail } => {
+                if let Some(action) = self.actions.iter_mut().find(|action| action.key == *key) {
+                    (action.outcome, action.detail, action.seq) = (*outcome, detail.clone(), seq);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn settle_offer(&mut self, status: HandoffStatus, reason: Option<&String>, missing: &[String]) {
+        if let Some(handoff) = self.handoffs.last_mut().filter(|handoff| handoff.status == HandoffStatus::Offered) {
+            (handoff.status, handoff.outcome_reason, handoff.missing) = (status, reason.cloned(), missing.to_vec());
+        }
+    }
+}
+
+/// Live entries, in the packet's lists.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct EntryLists {
+    pub known_facts: Vec<Entry>,
+    pub hypotheses: Vec<Entry>,
+    pub decisions: Vec<Entry>,
+    pub rejected_paths: Vec<Entry>,
+    pub open_questions: Vec<Entry>,
+    pub artifacts: Vec<Entry>,
+    pub acceptance: Vec<Entry>,
+}
+
+impl<'a> FromIterator<&'a Filed> for EntryLists {
+    fn from_iter<I: IntoIterator<Item = &'a Filed>>(entries: I) -> Self {
+        let mut lists = EntryLists::default();
+        for Filed { entry, .. } in entries {
+            let list = match entry.kind() {
+                Kind::Fact => &mut lists.known_facts,
+                Kind::Hypothesis => &mut lists.hypotheses,
+                Kind::Decision => &mut lists.decisions,
+                Kind::RejectedPath => &mut lists.rejected_paths,
+                Kind::Question => &mut lists.open_questions,
+                Kind::Artifact => &mut lists.artifacts,
+                Kind::Criterion => &mut lists.acceptance,
+            };
+            list.push(entry.clone());
+        }
+        lists
+    }
+}

@@ -1,0 +1,76 @@
+//! A scope, and the algebra of its name patterns.
+
+use super::text::Pattern;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What may be touched. Each name may end in `*`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Scope {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Pattern>>", length(max = 256))]
+    pub allowed_repositories: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Pattern>>", length(max = 256))]
+    pub allowed_tools: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Pattern>>", length(max = 256))]
+    pub allowed_resources: Option<Vec<String>>,
+    /// Matched against both the action and the tool. A denial in any layer wins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Pattern>", length(max = 256))]
+    pub denied_actions: Vec<String>,
+}
+
+impl Scope {
+    /// Repositories, tools and resources, in that order.
+    pub fn allowances(&self) -> [&Option<Vec<String>>; 3] {
+        [&self.allowed_repositories, &self.allowed_tools, &self.allowed_resources]
+    }
+
+    /// The same scope with an absent list read as "nothing", as it is for a task and a role.
+    pub fn closed(&self) -> Scope {
+        Self::from_parts(self.allowances().map(|list| Some(list.clone().unwrap_or_default())), &self.denied_actions)
+    }
+
+    /// What both allow, less what either denies. An absent list narrows nothing.
+    pub fn narrowed_by(&self, other: &Scope) -> Scope {
+        let (ours, theirs) = (self.allowances(), other.allowances());
+        let lists = [0, 1, 2].map(|i| match (ours[i], theirs[i]) {
+            (Some(ours), Some(theirs)) => Some(intersection(ours, theirs)),
+            (ours, theirs) => ours.clone().or_else(|| theirs.clone()),
+        });
+        Self::from_parts(lists, &self.denied_actions).denying(&other.denied_actions)
+    }
+
+    pub fn denying(mut self, denials: &[String]) -> Scope {
+        denials.iter().for_each(|denial| super::push_new(&mut self.denied_actions, denial));
+        self
+    }
+
+    pub fn only_denials(&self) -> Scope {
+        Scope::default().denying(&self.denied_actions)
+    }
+
+    fn from_parts([repositories, tools, resources]: [Option<Vec<String>>; 3], denials: &[String]) -> Scope {
+        Scope {
+            allowed_repositories: repositories,
+            allowed_tools: tools,
+            allowed_resources: resources,
+            denied_actions: denials.to_vec(),
+        }
+    }
+}
+
+pub fn lists(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix)))
+}
+
+/// Two prefix patterns are nested or disjoint, so their intersection is whichever the other covers.
+fn intersection(ours: &[String], theirs: &[String]) -> Vec<String> {
+    let covered = ours.iter().filter(|name| lists(theirs, name)).chain(theirs.iter().filter(|name| lists(ours, name)));
+    let mut both = Vec::new();
+    covered.for_each(|name| super::push_new(&mut both, name));
+    both
+}

@@ -1,0 +1,469 @@
+//! A task's current state: the part that every command needs, whose size does not grow with the record.
+
+use super::evidence::commit_of;
+use super::packet::{Artifact, Sentiment};
+use super::record::Kind;
+use super::scope::Scope;
+use super::team::{Caller, RoleKind, Seat};
+use super::{Time, is_default};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum State {
+    #[default]
+    Open,
+    Offered,
+    Accepted,
+    InProgress,
+    ReadyForRetest,
+    NeedsInfo,
+    Blocked,
+    Closed,
+    Canceled,
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        matches!(self, State::Closed | State::Canceled)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub id: String,
+    pub version: u32,
+    pub seq: u32,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub goal: String,
+    pub terms: Terms,
+    pub creator: String,
+    pub owner: String,
+    pub participants: Vec<String>,
+    /// Never `NeedsInfo` or `Blocked`: those come from `pause` and `escalation`.
+    pub phase: State,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pause: Option<Pause>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub escalation: Option<Escalation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub holder: Option<Holder>,
+    /// Holders that let go or were replaced since the last accept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former_holders: Vec<Seat>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub offer: Option<Offer>,
+    /// Where a decline or a withdrawal leads.
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase_before_offer: State,
+    /// The role whose offer the owner accepted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sender: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hop_goal: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_required: Option<String>,
+    /// What the next offer passes on unless it says otherwise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub authority: Scope,
+    /// Whether the owner was given the allowances in `authority`, as opposed to having written them itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub granted: bool,
+    /// The users behind its creator and its ancestors' creators.
+    #[serde(skip_serializing_if = "is_default")]
+    pub users: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub result: Option<Submission>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unreviewed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub canceled_by_human: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sentiment: Option<Sentiment>,
+    /// How many entries of each [`Kind`] were ever added.
+    pub entry_counts: [u32; 7],
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped_criteria: Vec<String>,
+    /// Whether the owner has added to the record since it accepted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub contributed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub offers_made: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts: Counts,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    pub clocks: Clocks,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attention: Vec<Flag>,
+    /// Causes that have raised a flag, so that a dismissed one is not raised again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub noticed: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub open_dependencies: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub children_ended: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub locks: Vec<Lock>,
+}
+
+/// What a task is created with, and `amend` changes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Terms {
+    pub verifier: String,
+    pub required_evidence: Vec<String>,
+    pub priority: u8,
+    pub max_hops: u32,
+    pub max_bounces: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: Budget,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub depends_on: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: Option<String>,
+}
+
+pub const MAX_AMOUNT: u64 = 1_000_000_000_000;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Budget {
+    #[schemars(range(max = MAX_AMOUNT))]
+    pub tokens: Option<u64>,
+    #[schemars(range(min = 0, max = MAX_AMOUNT))]
+    pub cost: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Usage {
+    /// Model tokens spent.
+    #[schemars(range(max = MAX_AMOUNT))]
+    pub tokens: u64,
+    /// Money spent, in the unit of the task's budget.
+    #[schemars(range(min = 0, max = MAX_AMOUNT))]
+    pub cost: f64,
+}
+
+impl Usage {
+    pub fn add(&mut self, more: Usage) {
+        self.tokens = self.tokens.saturating_add(more.tokens);
+        // Rounded, so that 0.1 + 0.2 does not exceed a budget of 0.3.
+        self.cost = ((self.cost + more.cost) * 1e9).round() / 1e9;
+    }
+}
+
+/// What the guards count. A human who ends an escalation restarts all of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub hops: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bounces: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent: Usage,
+    pub earlier_owners: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clocks {
+    /// When the task began to wait on whoever it waits on now.
+    pub waiting_since: Time,
+    /// The owner's working time before that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worked_ms: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stalled: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub breached: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub seat: Seat,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    pub last_seen: Time,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lapsed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub handoff_id: String,
+    pub to_role: String,
+    /// The goal of this hop, if narrower than the task's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Option<String>,
+    pub next_required: String,
+    /// Applies from the accept.
+    pub authority: Scope,
+    pub route: Route,
+    pub packet_digest: String,
+}
+
+/// Where an offer leads. Only `onward` and `own_role` cost a hop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Onward,
+    OwnRole,
+    BackToCreator,
+    UpToHuman,
+}
+
+impl Route {
+    pub fn costs_hop(self) -> bool {
+        matches!(self, Route::Onward | Route::OwnRole)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    /// `NEEDS_INFO` or `BLOCKED`.
+    pub state: State,
+    pub by: String,
+    /// Whether the holder paused it, as opposed to another agent of its role.
+    pub by_holder: bool,
+    pub waits_on: String,
+    /// The question, or the reason for the block.
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_task: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Escalation {
+    pub cause: Cause,
+    pub reason: String,
+    /// The human role that it waits on.
+    pub to_role: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Requested,
+    HopLimit,
+    Oscillation,
+    BounceLimit,
+    Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Submission {
+    pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub summary: Option<String>,
+    pub submitted_by: String,
+    pub token_id: String,
+    /// The role that the retest waits on: the verifier, or a human if that would be self-review.
+    pub reviewer: String,
+}
+
+impl Submission {
+    pub fn commits(&self) -> Vec<String> {
+        commits_in(&self.artifacts)
+    }
+}
+
+pub fn commits_in(artifacts: &[Artifact]) -> Vec<String> {
+    artifacts.iter().filter_map(|artifact| commit_of(artifact.kind.as_deref(), &artifact.reference)).collect()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Flag {
+    pub code: Attention,
+    pub detail: String,
+    /// The human role whose inbox it is in.
+    pub to_role: String,
+    /// The report, deployment or task behind it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Attention {
+    HandoffNotAllowed,
+    Stalled,
+    SlaBreached,
+    LeaseLapsed,
+    DependencyCanceled,
+    FailingEvidence,
+    DeployedWithoutResult,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lock {
+    pub resource: String,
+    pub fence: i64,
+}
+
+/// What the task is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Ruling,
+    Answer,
+    Unblocking,
+    Acceptance,
+    Retest,
+    /// An open task, waiting for its owner to offer or start it.
+    Dispatch,
+    Work,
+    /// The holder let go, and an agent of the owning role must take over.
+    Pickup,
+}
+
+/// One task waiting for another to end.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Link {
+    pub waiter: String,
+    pub awaited: String,
+    pub kind: LinkKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum LinkKind {
+    Child,
+    Dependency,
+    Block,
+}
+
+impl Task {
+    pub fn state(&self) -> State {
+        match (&self.escalation, &self.pause) {
+            (Some(_), _) => State::Blocked,
+            (None, Some(pause)) => pause.state,
+            (None, None) => self.phase,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase.is_final()
+    }
+
+    /// What must happen next, and the role that must do it.
+    pub fn turn(&self) -> Option<(Turn, &str)> {
+        Some(match (&self.escalation, &self.pause, self.phase) {
+            (_, _, State::Closed | State::Canceled) => return None,
+            (Some(escalation), ..) => (Turn::Ruling, &escalation.to_role),
+            (_, Some(pause), _) if pause.state == State::NeedsInfo => (Turn::Answer, &pause.waits_on),
+            (_, Some(pause), _) => (Turn::Unblocking, &pause.waits_on),
+            (.., State::Offered) => (Turn::Acceptance, &self.offer.as_ref()?.to_role),
+            (.., State::ReadyForRetest) => (Turn::Retest, &self.result.as_ref()?.reviewer),
+            (.., State::Open) => (Turn::Dispatch, &self.owner),
+            _ if self.holder.is_some() => (Turn::Work, &self.owner),
+            _ => (Turn::Pickup, &self.owner),
+        })
+    }
+
+    pub fn waiting_on(&self) -> Option<&str> {
+        self.turn().map(|(_, role)| role)
+    }
+
+    /// The human role whose inbox its attention flags put it in.
+    pub fn flagged_for(&self) -> Option<&str> {
+        self.attention.last().map(|flag| flag.to_role.as_str())
+    }
+
+    /// Whether any agent of the role that it waits on can get it with `claim`.
+    pub fn is_claimable(&self) -> bool {
+        match self.turn() {
+            Some((Turn::Acceptance, _)) => self.open_dependencies.is_empty(),
+            Some((Turn::Pickup | Turn::Work | Turn::Answer, role)) => {
+                role == self.owner && self.is_taken_on() && self.holder.as_ref().is_none_or(|holder| holder.lapsed)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it is on offer to a role that cannot accept it yet.
+    pub fn awaits_dependencies(&self) -> bool {
+        self.phase == State::Offered && !self.open_dependencies.is_empty()
+    }
+
+    /// Whether the owner has accepted or started it, and so is the role doing the work.
+    pub fn is_taken_on(&self) -> bool {
+        let phase = if self.phase == State::Offered { self.phase_before_offer } else { self.phase };
+        matches!(phase, State::Accepted | State::InProgress | State::ReadyForRetest)
+    }
+
+    pub fn has_participant(&self, role: &str) -> bool {
+        self.participants.iter().any(|participant| participant == role)
+    }
+
+    pub fn is_visible_to(&self, caller: &Caller) -> bool {
+        caller.sees_all || (caller.kind != RoleKind::Ci && self.has_participant(&caller.role))
+    }
+
+    pub fn is_held_by(&self, seat: &Seat) -> bool {
+        self.holder.as_ref().is_some_and(|holder| holder.seat == *seat)
+    }
+
+    /// The holder or, while there is none, any agent of the owning role.
+    pub fn is_owner_side(&self, caller: &Caller) -> bool {
+        caller.role == self.owner && self.holder.as_ref().is_none_or(|holder| holder.seat == caller.seat)
+    }
+
+    /// The goal of the hop on offer or under way, if narrower than the task's.
+    pub fn current_hop_goal(&self) -> Option<&String> {
+        self.offer.as_ref().map_or(self.hop_goal.as_ref(), |offer| offer.goal.as_ref())
+    }
+
+    pub fn current_next_required(&self) -> Option<&String> {
+        self.offer.as_ref().map(|offer| &offer.next_required).or(self.next_required.as_ref())
+    }
+
+    /// The task's layer of its owner's authority.
+    pub fn owner_scope(&self) -> Scope {
+        if self.granted { self.authority.closed() } else { self.authority.only_denials().closed() }
+    }
+
+    pub fn criteria_ids(&self) -> impl Iterator<Item = String> {
+        let all = (1..=self.entry_counts[Kind::Criterion as usize]).map(|number| Kind::Criterion.id(number));
+        all.filter(|id| !self.dropped_criteria.contains(id))
+    }
+
+    pub fn links(&self) -> Vec<Link> {
+        let waits = |awaited: &String, kind| Link { waiter: self.id.clone(), awaited: awaited.clone(), kind };
+        let as_child =
+            |parent: &String| Link { waiter: parent.clone(), awaited: self.id.clone(), kind: LinkKind::Child };
+        (self.terms.parent.iter().map(as_child))
+            .chain(self.terms.depends_on.iter().map(|id| waits(id, LinkKind::Dependency)))
+            .chain(self.blocked_on().map(|id| waits(id, LinkKind::Block)))
+            .collect()
+    }
+
+    pub fn blocked_on(&self) -> Option<&String> {
+        self.pause.as_ref()?.on_task.as_ref()
+    }
+}

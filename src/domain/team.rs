@@ -1,0 +1,215 @@
+//! Roles, tokens and who is calling.
+
+use super::Time;
+use super::refusal::{Code, Refusal, Result};
+use super::scope::Scope;
+use super::text::{Name, Text, closest, excerpt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+/// The built-in human role, and the id of the token that the server is started with.
+pub const ADMIN: &str = "admin";
+/// The actor of timers and other consequences. No role can have this name.
+pub const LEDGER: &str = "@ledger";
+pub const MAX_SECONDS: u32 = 10 * 366 * 24 * 3600;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RoleKind {
+    #[default]
+    Agent,
+    Human,
+    Ci,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Role {
+    /// A human sees every task and settles escalations. `ci` posts reports and deployments, and sees no task.
+    pub kind: RoleKind,
+    /// The roles it may offer work to, or `*` for all.
+    #[schemars(with = "Vec<super::text::Line>")]
+    pub can_handoff_to: Vec<String>,
+    /// Sees every task.
+    pub reads_all: bool,
+    /// May pass its own result. The task then shows as unreviewed.
+    pub may_review_own: bool,
+    /// The ceiling of its authority as a holder.
+    pub scope: Scope,
+    /// Its authority while it retests.
+    pub retest_scope: Scope,
+    /// Opens each of its context packs.
+    #[schemars(with = "Option<Text>")]
+    pub instructions: Option<String>,
+    /// How long a holder may be silent before another agent of the role can take over.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    pub lease_seconds: u32,
+    /// How long it may leave an offer, question, block, release or result unanswered.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    pub respond_within_seconds: u32,
+    /// Its SLA: how long it may work on a task after accepting it.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    pub finish_within_seconds: Option<u32>,
+    /// The role that a task is reassigned to when the SLA is breached.
+    #[schemars(with = "Option<Name>")]
+    pub on_breach: Option<String>,
+    /// The human role that gets its escalations.
+    #[schemars(with = "Name")]
+    pub escalate_to: String,
+    /// A URL that must allow each of its offers.
+    #[schemars(with = "Option<Text>")]
+    pub handoff_gate: Option<String>,
+}
+
+impl Default for Role {
+    fn default() -> Self {
+        Role {
+            kind: RoleKind::Agent,
+            can_handoff_to: vec![],
+            reads_all: false,
+            may_review_own: false,
+            scope: Scope::default(),
+            retest_scope: Scope::default(),
+            instructions: None,
+            lease_seconds: 1800,
+            respond_within_seconds: 3600,
+            finish_within_seconds: None,
+            on_breach: None,
+            escalate_to: ADMIN.into(),
+            handoff_gate: None,
+        }
+    }
+}
+
+impl Role {
+    pub fn sees_all(&self) -> bool {
+        self.kind == RoleKind::Human || (self.kind == RoleKind::Agent && self.reads_all)
+    }
+
+    pub fn lists_target(&self, name: &str) -> bool {
+        self.can_handoff_to.iter().any(|target| target == "*" || target == name)
+    }
+
+    pub fn refers_to(&self, name: &str) -> bool {
+        self.escalate_to == name || self.on_breach.iter().chain(&self.can_handoff_to).any(|role| role == name)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Token {
+    pub id: String,
+    pub role: String,
+    pub label: Option<String>,
+    /// Whom it acts for.
+    pub user: Option<String>,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+}
+
+/// The layers of authority that an admin sets by name.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ScopeKind {
+    User,
+    Tool,
+    Resource,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Team {
+    pub roles: BTreeMap<String, Role>,
+    pub scopes: BTreeMap<(ScopeKind, String), Scope>,
+    pub tokens: HashMap<String, Token>,
+}
+
+impl Team {
+    /// A role that tasks name cannot be deleted, so the defaults serve only [`LEDGER`].
+    pub fn role(&self, name: &str) -> &Role {
+        static DEFAULTS: LazyLock<Role> = LazyLock::new(Role::default);
+        self.roles.get(name).unwrap_or(&DEFAULTS)
+    }
+
+    /// The roles that can take part in a task.
+    pub fn workers(&self) -> impl Iterator<Item = &str> {
+        self.roles.iter().filter(|(_, role)| role.kind != RoleKind::Ci).map(|(name, _)| name.as_str())
+    }
+
+    pub fn is_worker(&self, name: &str) -> bool {
+        self.roles.get(name).is_some_and(|role| role.kind != RoleKind::Ci)
+    }
+
+    pub fn require_worker(&self, field: &str, name: &str) -> Result<()> {
+        if self.is_worker(name) { Ok(()) } else { Err(unknown_role(field, name, self.workers())) }
+    }
+
+    pub fn caller(&self, token_id: &str, instance: Option<String>, now: Time) -> Option<Caller> {
+        let token = self.tokens.get(token_id).filter(|token| token.expires_at.is_none_or(|end| now < end))?;
+        let role = self.roles.get(&token.role)?;
+        Some(Caller {
+            role: token.role.clone(),
+            kind: role.kind,
+            sees_all: role.sees_all(),
+            seat: Seat { token_id: token.id.clone(), instance },
+            user: token.user.clone(),
+        })
+    }
+
+    /// Checks what must hold between roles. `can_handoff_to` may name a role that is yet to be made.
+    pub fn check(&self) -> Result<()> {
+        if self.role(ADMIN).kind != RoleKind::Human {
+            return Err(Refusal::invalid("The built-in role `admin` must keep `kind: human`."));
+        }
+        for (name, role) in &self.roles {
+            if self.role(&role.escalate_to).kind != RoleKind::Human {
+                let humans = self.workers().filter(|role| self.role(role).kind == RoleKind::Human);
+                let detail =
+                    format!("`escalate_to` of `{name}` must be a human role, and `{}` is not.", role.escalate_to);
+                return Err(Code::UnknownRole.because(detail).among(humans.map(Into::into).collect()));
+            }
+            if let Some(target) = &role.on_breach {
+                self.require_worker(&format!("{name}.on_breach"), target)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn unknown_role<'a>(field: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> Refusal {
+    let valid: Vec<&str> = valid.collect();
+    let hint = closest(name, valid.iter().copied()).map(|role| format!(" Did you mean `{role}`?")).unwrap_or_default();
+    let detail = format!("`{field}` is `{}`, which is not a role that can be named here.{hint}", excerpt(name));
+    Code::UnknownRole.because(detail).among(valid.into_iter().map(Into::into).collect())
+}
+
+/// One running agent: several can share a role, and even a token.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Seat {
+    pub token_id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub role: String,
+    pub kind: RoleKind,
+    pub sees_all: bool,
+    pub seat: Seat,
+    pub user: Option<String>,
+}
+
+impl Caller {
+    pub fn ledger() -> Self {
+        let seat = Seat { token_id: LEDGER.into(), instance: None };
+        Caller { role: LEDGER.into(), kind: RoleKind::Agent, sees_all: true, seat, user: None }
+    }
+
+    pub fn is_human(&self) -> bool {
+        self.kind == RoleKind::Human
+    }
+}

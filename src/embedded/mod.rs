@@ -1,0 +1,172 @@
+//! A private, durable PostgreSQL that lives exactly as long as this process.
+
+mod binaries;
+pub mod download;
+mod launcher;
+
+pub use binaries::Binaries;
+
+use anyhow::{Context, Result, bail, ensure};
+use launcher::Launcher;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use std::fs::{self, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+const USER: &str = "taskledger";
+/// On top of PostgreSQL's defaults, which have `fsync` and `synchronous_commit` on.
+const SETTINGS: [&str; 5] =
+    ["listen_addresses=", "port=5432", "max_connections=200", "shared_buffers=256MB", "max_wal_size=2GB"];
+
+pub struct Postgres {
+    pub options: PgConnectOptions,
+    pub binaries: Binaries,
+    pub socket_folder: PathBuf,
+    /// The running postmaster, or `None` once it is told to stop.
+    postmaster: Arc<Mutex<Option<Pid>>>,
+    supervisor: Option<JoinHandle<()>>,
+    _folder_lock: Option<File>,
+}
+
+impl Postgres {
+    /// Starts the cluster kept in `data_folder`, making it if need be. Blocks until it is ready.
+    pub fn start(data_folder: &Path) -> Result<Postgres> {
+        make_private_folder(data_folder)?;
+        let lock = File::create(data_folder.join("lock"))
+            .with_context(|| format!("cannot write in {}", data_folder.display()))?;
+        ensure!(
+            lock.try_lock().is_ok(),
+            "another taskledger is using {}; stop it, or set TASKLEDGER_DATA_DIR",
+            data_folder.display()
+        );
+        Self::start_in(Some(data_folder.join("postgres")), Some(lock))
+    }
+
+    /// A cluster whose data is deleted when it stops.
+    pub fn scratch() -> Result<Postgres> {
+        Self::start_in(None, None)
+    }
+
+    /// How to reach the cluster in `data_folder`, if a server is running it now.
+    pub fn running_in(data_folder: &Path) -> Option<PgConnectOptions> {
+        let is_served = File::open(data_folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+        let pid_file =
+            fs::read_to_string(data_folder.join("postgres/data/postmaster.pid")).ok().filter(|_| is_served)?;
+        Some(options(Path::new(pid_file.lines().nth(4)?)))
+    }
+
+    fn start_in(home: Option<PathBuf>, folder_lock: Option<File>) -> Result<Postgres> {
+        let is_scratch = home.is_none();
+        let launcher = Launcher::new(home)?;
+        let data = launcher.home.join("data");
+        let major = fs::read_to_string(data.join("PG_VERSION")).ok().map(|text| text.trim().parse()).transpose()?;
+        let binaries = Binaries::find(major, launcher.account)?;
+        if major.is_none() {
+            initialise(&launcher, &binaries, is_scratch)?;
+        }
+        let child = run(&launcher, &binaries)?;
+        let postmaster = Arc::new(Mutex::new(Some(pid_of(&child))));
+        let (socket_folder, supervised) = (launcher.socket_folder.clone(), (postmaster.clone(), binaries.clone()));
+        let supervisor = Some(thread::spawn(move || supervise(launcher, supervised.1, child, &supervised.0)));
+        Ok(Postgres {
+            options: options(&socket_folder),
+            binaries,
+            socket_folder,
+            postmaster,
+            supervisor,
+            _folder_lock: folder_lock,
+        })
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if let Some(pid) = self.postmaster.lock().unwrap().take() {
+            let _ = kill(pid, Signal::SIGINT);
+        }
+        let _ = self.supervisor.take().map(JoinHandle::join);
+    }
+}
+
+pub fn make_private_folder(path: &Path) -> Result<()> {
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn options(socket_folder: &Path) -> PgConnectOptions {
+    PgConnectOptions::new_without_pgpass()
+        .socket(socket_folder)
+        .port(5432)
+        .username(USER)
+        .database("postgres")
+        .ssl_mode(PgSslMode::Disable)
+}
+
+fn pid_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id() as i32)
+}
+
+/// In a folder of another name, so that a cluster is either whole or absent.
+fn initialise(launcher: &Launcher, binaries: &Binaries, is_scratch: bool) -> Result<()> {
+    let log = launcher.claim_log()?;
+    let _ = fs::remove_dir_all(launcher.home.join("data.new"));
+    let mut initdb = launcher.command(&binaries.program("initdb"), "data.new", log)?;
+    initdb
+        .args(["--username", USER, "--auth=trust", "--encoding=UTF8", "--locale=C"])
+        .args(is_scratch.then_some("--no-sync"));
+    ensure!(initdb.status()?.success(), "initdb failed:\n{}", launcher.log_tail());
+    fs::rename(launcher.home.join("data.new"), launcher.home.join("data"))?;
+    Ok(File::open(&launcher.home)?.sync_all()?)
+}
+
+fn run(launcher: &Launcher, binaries: &Binaries) -> Result<Child> {
+    let mut command = launcher.command(&binaries.program("postgres"), "data", launcher.claim_log()?)?;
+    let mut child = command
+        .arg("-k")
+        .arg(&launcher.socket_folder)
+        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        .spawn()?;
+    drop(command);
+    let (pid, started) = (child.id().to_string(), Instant::now());
+    loop {
+        let pid_file = fs::read_to_string(launcher.home.join("data/postmaster.pid")).unwrap_or_default();
+        if pid_file.lines().next() == Some(&pid)
+            && pid_file.lines().nth(7).is_some_and(|status| status.trim() == "ready")
+        {
+            return Ok(child);
+        }
+        if child.try_wait()?.is_some() {
+            bail!("PostgreSQL did not start:\n{}", launcher.log_tail());
+        }
+        thread::sleep(Duration::from_millis(if started.elapsed().as_secs() < 2 { 3 } else { 100 }));
+    }
+}
+
+/// PostgreSQL restarts its own backends after a crash. This covers the death of the postmaster.
+fn supervise(launcher: Launcher, binaries: Binaries, mut child: Child, postmaster: &Mutex<Option<Pid>>) {
+    loop {
+        let status = child.wait();
+        let mut postmaster = postmaster.lock().unwrap();
+        if postmaster.is_none() {
+            return;
+        }
+        tracing::error!(?status, "PostgreSQL stopped, and is being restarted");
+        match run(&launcher, &binaries) {
+            Ok(restarted) => (*postmaster, child) = (Some(pid_of(&restarted)), restarted),
+            Err(error) => {
+                tracing::error!("{error:#}");
+                drop(postmaster);
+                thread::sleep(Duration::from_secs(1));
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! How the parts of one replica wake each other. Signals are hints: whoever wakes reads the database.
+
+use crate::store::feed::Mark;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use tokio::sync::{Notify, watch};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Feed,
+    Task(String),
+    Role(String),
+}
+
+#[derive(Default)]
+pub struct Signals {
+    /// How many batches with events this replica has committed.
+    pub committed: watch::Sender<u64>,
+    /// How many of those the relay has published, and the feed's head as it then stood.
+    pub relayed: watch::Sender<(u64, Mark)>,
+    /// A reader is waiting for the relay.
+    pub hurry: Notify,
+    pub deliveries_queued: Notify,
+    topics: Mutex<HashMap<Topic, Arc<Channel>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Channel {
+    signal: watch::Sender<()>,
+    pub line: Arc<tokio::sync::Mutex<()>>,
+}
+
+pub(super) struct Listener<'a> {
+    pub signal: watch::Receiver<()>,
+    pub channel: Arc<Channel>,
+    topic: Topic,
+    signals: &'a Signals,
+}
+
+impl Signals {
+    /// Listen first and read second, or a change in between is missed.
+    pub(super) fn listen(&self, topic: Topic) -> Listener<'_> {
+        let mut topics = self.topics.lock().unwrap();
+        let channel = topics.entry(topic.clone()).or_default().clone();
+        Listener { signal: channel.signal.subscribe(), channel, topic, signals: self }
+    }
+
+    pub fn topics(&self) -> Vec<Topic> {
+        self.topics.lock().unwrap().keys().cloned().collect()
+    }
+
+    pub fn listener_count(&self) -> usize {
+        self.topics.lock().unwrap().values().map(|channel| channel.signal.receiver_count()).sum()
+    }
+
+    pub fn wake(&self, woken: impl IntoIterator<Item = Topic>) {
+        let topics = self.topics.lock().unwrap();
+        woken.into_iter().filter_map(|topic| topics.get(&topic)).for_each(|channel| channel.signal.send_replace(()));
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        let mut topics = self.signals.topics.lock().unwrap();
+        // Let go of the channel under the lock, so that of two listeners leaving together one sees that it is the last.
+        if Arc::strong_count(&std::mem::take(&mut self.channel)) == 2 {
+            topics.remove(&self.topic);
+        }
+    }
+}

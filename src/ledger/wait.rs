@@ -1,0 +1,83 @@
+//! Long polls. A waiting client holds no database connection and no admission permit.
+
+use super::signals::{Listener, Topic};
+use super::{Call, Ledger};
+use crate::api::requests::Waiting;
+use crate::domain::refusal::Result;
+use crate::domain::team::Caller;
+use crate::store::feed::Mark;
+use std::pin::pin;
+use std::time::Duration;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep_until};
+
+pub(super) struct Wait<'a> {
+    /// Kept up to date: a role's rights can change during a wait.
+    pub caller: Caller,
+    ledger: &'a Ledger,
+    call: &'a Call,
+    /// `None` if the caller does not want to wait.
+    listener: Option<Listener<'a>>,
+    deadline: Instant,
+}
+
+impl Ledger {
+    pub(super) fn wait<'a>(&'a self, call: &'a Call, topic: Topic, Waiting { wait }: Waiting) -> Wait<'a> {
+        let listener = (wait > 0.0).then(|| self.signals.listen(topic));
+        Wait {
+            caller: call.caller.clone(),
+            ledger: self,
+            call,
+            listener,
+            deadline: Instant::now() + Duration::from_secs_f64(wait),
+        }
+    }
+
+    /// Returns once everything that this replica has committed is in the feed, so that a caller reads its own writes.
+    pub async fn published(&self) -> Mark {
+        let (committed, mut relayed) = (*self.signals.committed.borrow(), self.signals.relayed.subscribe());
+        if relayed.borrow().0 < committed {
+            self.signals.hurry.notify_one();
+        }
+        relayed.wait_for(|(count, _)| *count >= committed).await.expect("the ledger holds the sender").1
+    }
+}
+
+impl Wait<'_> {
+    /// False once the time is up or the server drains.
+    pub async fn for_signal(&mut self) -> Result<bool> {
+        let Some(mut listener) = self.listener.take() else { return Ok(false) };
+        let signaled = self.during(listener.signal.changed()).await?.is_some();
+        self.listener = Some(listener);
+        Ok(signaled)
+    }
+
+    /// Waits behind the topic's earlier listeners.
+    pub async fn queue_up(&mut self) -> Result<Option<OwnedMutexGuard<()>>> {
+        let Some(line) = self.listener.as_ref().map(|listener| listener.channel.line.clone()) else { return Ok(None) };
+        self.during(line.lock_owned()).await
+    }
+
+    /// Refuses as soon as the caller's token is revoked or expires.
+    async fn during<T>(&mut self, awaited: impl Future<Output = T>) -> Result<Option<T>> {
+        self.call.permit.lock().unwrap().take();
+        let (ledger, mut awaited) = (self.ledger, pin!(awaited));
+        let (mut roster, mut outcome) = (ledger.directory.roster.subscribe(), None);
+        loop {
+            self.caller = ledger.reauthenticate(&self.caller.seat).await?;
+            if let Some(outcome) = outcome {
+                return Ok(outcome);
+            }
+            let expiry = roster.borrow().team.tokens.get(&self.caller.seat.token_id).and_then(|token| token.expires_at);
+            let token_lasts = expiry.map(|end| (end - ledger.now()).to_std().unwrap_or_default());
+            outcome = tokio::select! {
+                biased;
+                () = ledger.draining.cancelled() => Some(None),
+                () = sleep_until(self.deadline) => Some(None),
+                done = &mut awaited => Some(Some(done)),
+                _ = roster.changed() => None,
+                () = tokio::time::sleep(token_lasts.unwrap_or_default()), if token_lasts.is_some() => None,
+            };
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! A ledger through which AI agents hand work to each other.
+//!
+//! A request goes one way: door ([`http`], [`cli`]) → [`api`] → [`ledger`] → [`domain`] and [`store`].
+
+pub mod api;
+pub mod background;
+pub mod cli;
+pub mod domain;
+pub mod embedded;
+pub mod http;
+pub mod ledger;
+pub mod reports;
+pub mod server;
+pub mod store;

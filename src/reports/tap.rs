@@ -1,0 +1,174 @@
+//! The Test Anything Protocol, versions 12 to 14. A test with subtests is counted by them.
+
+use super::source::Source;
+use super::{MAX_DEPTH, Status, Unreadable, too_deep, unreadable};
+use crate::domain::evidence::Findings;
+use std::io::BufRead;
+
+/// Of a line. A directive can follow a long description, so this is generous.
+const LINE_BYTES_KEPT: usize = 64 * 1024;
+const MESSAGE_BYTES_KEPT: usize = 2048;
+
+/// The tests at one indentation.
+#[derive(Default)]
+struct Level {
+    indent: usize,
+    planned: Option<u64>,
+    seen: u64,
+}
+
+#[derive(Default)]
+struct Tap {
+    findings: Findings,
+    top: Level,
+    subtests: Vec<Level>,
+    /// The latest test, held until the diagnostics that follow it have been read.
+    latest: Option<(Status, String, String)>,
+    /// The indentation of the YAML block being read.
+    in_yaml: Option<usize>,
+    after_test_point: bool,
+    failed_summary: Option<String>,
+}
+
+pub fn read(mut source: Source) -> Result<Findings, Unreadable> {
+    let (mut tap, mut line) = (Tap::default(), Vec::new());
+    loop {
+        line.clear();
+        let has_more = source.skip_to(b"\n", &mut line, LINE_BYTES_KEPT)?;
+        let text = String::from_utf8_lossy(&line);
+        let plain = if text.contains('\x1b') { anstream::adapter::strip_str(&text).to_string().into() } else { text };
+        let bailed_out = tap.line(plain.trim_end())?;
+        if bailed_out || !has_more {
+            std::io::copy(&mut source, &mut std::io::sink())?;
+            return tap.finish(bailed_out);
+        }
+        source.consume(1);
+    }
+}
+
+impl Tap {
+    /// Says whether the run bailed out.
+    fn line(&mut self, line: &str) -> Result<bool, Unreadable> {
+        let text = line.trim_start();
+        let indent = line.len() - text.len();
+        if let Some(block) = self.in_yaml.take().filter(|block| text.is_empty() || indent >= *block) {
+            if text != "..." || indent > block {
+                self.in_yaml = Some(block);
+                self.add_diagnostic(text);
+            }
+            return Ok(false);
+        }
+        if std::mem::take(&mut self.after_test_point) && text == "---" && indent > 0 {
+            self.in_yaml = Some(indent);
+        } else if let Some(rest) = after_word(text, "ok") {
+            self.test_point(indent, Status::Passed, rest)?;
+        } else if let Some(rest) = after_word(text, "not ok") {
+            self.test_point(indent, Status::Failed, rest)?;
+        } else if let Some(planned) =
+            text.strip_prefix("1..").and_then(|rest| rest.split('#').next()?.trim().parse::<u64>().ok())
+        {
+            // Several streams in one file add up.
+            let level = self.level(indent)?.0;
+            level.planned = Some(level.planned.unwrap_or(0).saturating_add(planned));
+        } else if text.get(..9).is_some_and(|start| start.eq_ignore_ascii_case("bail out!")) {
+            self.count_latest();
+            self.findings.fail_run("(bail out)", &text[9..]);
+            return Ok(true);
+        } else if let Some(comment) = text.strip_prefix('#').filter(|comment| !comment.starts_with(" Subtest")) {
+            self.add_diagnostic(comment.trim());
+        }
+        Ok(false)
+    }
+
+    fn test_point(&mut self, indent: usize, status: Status, rest: &str) -> Result<(), Unreadable> {
+        self.count_latest();
+        self.after_test_point = true;
+        let (level, sums_up_subtests) = self.level(indent)?;
+        level.seen += 1;
+        let is_directive = |at: &usize| {
+            let word = rest[at + 1..].trim_start().get(..4).unwrap_or_default();
+            !rest[..*at].ends_with('\\') && (word.eq_ignore_ascii_case("skip") || word.eq_ignore_ascii_case("todo"))
+        };
+        // A directive follows white space, so `issue#skip-3` is only a name.
+        let directive = rest
+            .match_indices('#')
+            .map(|(at, _)| at)
+            .filter(|at| rest[..*at].ends_with(char::is_whitespace))
+            .find(is_directive);
+        let status = if directive.is_some() { Status::Skipped } else { status };
+        let name = || {
+            rest.trim_start()
+                .trim_start_matches(|c: char| c.is_ascii_digit())
+                .trim_start()
+                .trim_start_matches("- ")
+                .to_owned()
+        };
+        match (sums_up_subtests, status) {
+            (true, Status::Failed) => self.failed_summary = Some(name()),
+            (true, _) => {}
+            (false, Status::Failed) => self.latest = Some((status, name(), String::new())),
+            (false, _) => self.findings.count(status, Default::default),
+        }
+        Ok(())
+    }
+
+    /// The level at `indent`, and whether deeper ones with tests in them have just ended.
+    fn level(&mut self, indent: usize) -> Result<(&mut Level, bool), Unreadable> {
+        let mut had_subtests = false;
+        while let Some(ended) = self.subtests.pop_if(|level| level.indent > indent) {
+            had_subtests |= ended.seen > 0;
+            self.check_plan(&ended);
+        }
+        if indent > self.subtests.last().map_or(0, |level| level.indent) {
+            self.subtests.push(Level { indent, ..Level::default() });
+        }
+        if self.subtests.len() > MAX_DEPTH {
+            too_deep()
+        } else {
+            Ok((self.subtests.last_mut().unwrap_or(&mut self.top), had_subtests))
+        }
+    }
+
+    fn add_diagnostic(&mut self, text: &str) {
+        if let Some((.., message)) = self.latest.as_mut().filter(|(.., message)| message.len() < MESSAGE_BYTES_KEPT) {
+            *message += text;
+            message.push('\n');
+        }
+    }
+
+    fn count_latest(&mut self) {
+        if let Some((status, name, message)) = self.latest.take() {
+            self.findings.count(status, || (name, message));
+        }
+    }
+
+    fn check_plan(&mut self, level: &Level) {
+        if let Some(planned) = level.planned.filter(|planned| *planned != level.seen) {
+            self.findings.fail_run("(plan)", &format!("{planned} tests were planned, and {} ran.", level.seen));
+        }
+    }
+
+    fn finish(mut self, bailed_out: bool) -> Result<Findings, Unreadable> {
+        self.count_latest();
+        if bailed_out {
+            return Ok(self.findings);
+        }
+        self.level(0)?;
+        let top = std::mem::take(&mut self.top);
+        self.check_plan(&top);
+        if let Some(name) = self.failed_summary.filter(|_| !self.findings.has_failure()) {
+            self.findings.fail_run(&name, "It failed, though none of its subtests did.");
+        }
+        match top.planned {
+            None if self.findings.totals.tests == 0 => unreadable("it is in none of the known formats"),
+            None if !self.findings.has_failure() => {
+                unreadable("it has no TAP plan such as `1..4`, so it may be cut short")
+            }
+            _ => Ok(self.findings),
+        }
+    }
+}
+
+fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+    text.strip_prefix(word).filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))
+}
