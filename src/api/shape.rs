@@ -189,6 +189,11 @@ impl Shape {
                 }
             }
             (Shape::Record(fields), Value::Object(members)) => check_record(fields, members, place)?,
+            // In YAML, a name with nothing under it.
+            (Shape::Record(_), Value::Null) => {
+                *value = Map::new().into();
+                self.check(value, place)?;
+            }
             (Shape::Either(options), _) => {
                 options.iter().find(|option| option.suits(value)).ok_or_else(wrong)?.check(value, place)?
             }

@@ -28,8 +28,10 @@ impl Binaries {
     }
 
     /// `major` is that of existing data, which no other version can open.
-    pub(super) fn find(major: Option<u32>, account: Account) -> Result<Binaries> {
+    pub fn find(major: Option<u32>, account: Account) -> Result<Binaries> {
         let fitting = |folder: PathBuf| {
+            // PATH may hold links to only some of the programs.
+            let folder = folder.join("postgres").canonicalize().ok()?.parent()?.to_owned();
             let found = Binaries { major: version_in(&folder, account)?, folder };
             major.map_or(found.major >= OLDEST_MAJOR, |major| found.major == major).then_some(found)
         };
@@ -85,7 +87,7 @@ fn candidates() -> impl Iterator<Item = PathBuf> {
 
 /// Runs it as the user that would: a client-only or unreadable install does not count.
 fn version_in(folder: &Path, account: Account) -> Option<u32> {
-    if !(folder.is_absolute() && folder.join("initdb").exists()) {
+    if !folder.join("initdb").exists() {
         return None;
     }
     let output = run_as(Command::new(folder.join("postgres")).arg("--version"), account).output().ok()?;

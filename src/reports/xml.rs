@@ -64,9 +64,11 @@ pub fn read(source: Source) -> Result<Findings, Unreadable> {
         skip_text(reader.get_mut(), &mut text, keep)?;
         tag.clear();
         reader.get_mut().allowance = MAX_TAG_BYTES;
-        let event = reader
-            .read_event_into(&mut tag)
-            .map_err(|error| Unreadable(format!("its XML is broken or cut short ({})", excerpt(&error.to_string()))))?;
+        let event = match reader.read_event_into(&mut tag) {
+            Ok(event) => event,
+            Err(quick_xml::Error::Io(error)) => return unreadable(error.to_string()),
+            Err(error) => return unreadable(format!("its XML is broken or cut short ({})", excerpt(&cause(error)))),
+        };
         if let Event::Start(start) | Event::Empty(start) = &event {
             let name = start.local_name().into_inner();
             let format = match (&mut format, name) {
@@ -121,4 +123,8 @@ fn skip_text(source: &mut Source, kept: &mut Vec<u8>, keep: usize) -> Result<(),
         kept.extend(String::from_utf8_lossy(&literal).replace('&', "&amp;").bytes());
     }
     Ok(())
+}
+
+fn cause(error: quick_xml::Error) -> String {
+    anyhow::Error::from(error).root_cause().to_string()
 }

@@ -30,7 +30,9 @@ impl<'a> Draft<'a> {
         for objection in &additions.retract {
             use Kind::*;
             let entry = self.live_entry("retract", &objection.id)?;
-            if entry.author != self.caller.role || matches!(entry.kind(), Decision | RejectedPath) {
+            // What the owning role wrote is its holder's, not any of its agents'.
+            let is_own = entry.author == self.caller.role && entry.author != self.task.owner;
+            if !is_own || matches!(entry.kind(), Decision | RejectedPath) {
                 self.is_in_charge("retracts decisions, rejected paths and what others wrote")?;
             }
             let retractable = [Fact, Hypothesis, Decision, RejectedPath, Question, Artifact];

@@ -1,0 +1,122 @@
+//! `taskledger serve` with its default settings, on an empty data folder on disk.
+
+use crate::client::Connection;
+use serde_json::json;
+use sqlx::PgConnection;
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use taskledger::embedded::{Binaries, Postgres};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_taskledger");
+pub const ADMIN: &str = "the-benchmark-admin-token";
+
+pub struct Rig {
+    pub address: SocketAddr,
+    pub team: Team,
+    server: Child,
+    pub folder: tempfile::TempDir,
+}
+
+/// Tokens, leaked so that every client can hold them without counting.
+#[derive(Clone, Copy, Default)]
+pub struct Team {
+    pub frontend: &'static str,
+    pub backend: &'static str,
+    pub ci: &'static str,
+}
+
+fn serve(folder: &tempfile::TempDir) -> (Child, SocketAddr) {
+    let mut command = Command::new(BINARY);
+    command.args(["serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN, "--webhook-allow", "127.0.0.1", "--data-dir"]).arg(folder.path());
+    let log = std::fs::File::create(folder.path().join("server.log")).unwrap();
+    let mut server = command.env_remove("TASKLEDGER_DATABASE_URL").stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+    let banner = BufReader::new(server.stdout.take().unwrap()).lines().next().expect("the server starts").unwrap();
+    (server, banner.rsplit('/').next().unwrap().parse().unwrap())
+}
+
+impl Rig {
+    pub async fn start() -> Rig {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let (server, address) = serve(&folder);
+        let mut rig = Rig { address, team: Team::default(), server, folder };
+        let scope = json!({"allowed_repositories": ["*"], "allowed_tools": ["*"]});
+        rig.team = Team {
+            frontend: rig.role("frontend", json!({"can_handoff_to": ["*"]})).await,
+            backend: rig.role("backend", json!({"can_handoff_to": ["*"], "scope": scope})).await,
+            ci: rig.role("ci", json!({"kind": "ci"})).await,
+        };
+        // Statistics that say "empty" are the worst case for cached plans.
+        rig.sql("analyze").await;
+        rig
+    }
+
+    /// Makes a role, and gives a token for it.
+    pub async fn role(&self, name: &str, settings: serde_json::Value) -> &'static str {
+        let mut admin = self.connect().await;
+        admin.json(ADMIN, &format!("PUT /roles/{name}"), settings).await;
+        admin.json(ADMIN, "POST /tokens", json!({"role": name})).await["token"].as_str().unwrap().to_owned().leak()
+    }
+
+    pub async fn connect(&self) -> Connection {
+        Connection::open(self.address).await
+    }
+
+    async fn database(&self) -> PgConnection {
+        taskledger::store::connect(&Postgres::running_in(self.folder.path()).unwrap()).await.unwrap()
+    }
+
+    pub async fn sql(&self, statement: &'static str) {
+        sqlx::raw_sql(statement).execute(&mut self.database().await).await.unwrap();
+    }
+
+    pub async fn number(&self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(&mut self.database().await).await.unwrap()
+    }
+
+    pub async fn texts(&self, query: &'static str) -> Vec<String> {
+        sqlx::query_scalar(query).fetch_all(&mut self.database().await).await.unwrap()
+    }
+
+    /// Transactions a second of `benches/baseline`, on this server.
+    pub async fn baseline(&self) -> f64 {
+        self.sql("create database baseline").await;
+        let options = Postgres::running_in(self.folder.path()).unwrap().database("baseline");
+        let mut database = taskledger::store::connect(&options).await.unwrap();
+        sqlx::raw_sql(include_str!("../baseline/schema.sql")).execute(&mut database).await.unwrap();
+        self.sql("checkpoint").await;
+        let mut pgbench = Command::new(Binaries::find(None, None).unwrap().program("pgbench"));
+        pgbench.args("-n -M prepared -c 16 -j 1 -T 10 -U taskledger -f benches/baseline/transition.sql -h".split(' '));
+        let output = String::from_utf8(pgbench.arg(options.get_socket().unwrap()).arg("baseline").output().unwrap().stdout).unwrap();
+        self.sql("drop database baseline with (force)").await;
+        self.sql("checkpoint").await;
+        output.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).expect("pgbench reports its rate")
+    }
+
+    /// A line of the server's `/proc/<pid>/status`, in MB: `VmRSS` now, or `VmHWM` at its peak.
+    pub fn memory(&self, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.id())).unwrap_or_default();
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+        kilobytes.unwrap_or(f64::NAN) / 1024.0
+    }
+
+    /// The time from starting the process to its being ready.
+    pub fn restart(&mut self) -> Duration {
+        self.stop();
+        let started = Instant::now();
+        (self.server, self.address) = serve(&self.folder);
+        started.elapsed()
+    }
+
+    fn stop(&mut self) {
+        let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.server.id() as i32), nix::sys::signal::SIGTERM);
+        let _ = self.server.wait();
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

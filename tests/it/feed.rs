@@ -1,0 +1,84 @@
+//! The feed: every event once, in order.
+
+use crate::support::*;
+use futures_util::future::join_all;
+use std::collections::HashMap;
+
+fn seqs(page: &Value) -> Vec<String> {
+    column(page, "seq")
+}
+
+#[tokio::test]
+async fn a_reader_resumes_across_a_restart_and_misses_nothing() {
+    let app = App::start().await;
+    app.offered().await;
+    let page = app.backend.get("/events").await.ok();
+    assert_eq!(seqs(&page), ["1", "2"]);
+    app.backend.take(TASK).await;
+    let restarted = app.replica().await;
+    app.server.drain().await;
+    let backend = app.backend.at(&restarted.url());
+    let page = backend.get(&format!("/events?after={}", page["next_cursor"].as_str().unwrap())).await.ok();
+    assert_eq!(seqs(&page), ["3", "4"]);
+    let end = backend.get(&format!("/events?after={}", page["next_cursor"].as_str().unwrap())).await.ok();
+    assert_eq!(end, json!({"items": [], "next_cursor": page["next_cursor"]}));
+    assert_eq!(app.database.number("select count(*) from outbox").await, 0);
+    backend.get("/events?after=3-1234").await.invalid("restore");
+}
+
+#[tokio::test]
+async fn a_follower_gets_concurrent_writes_from_two_replicas_once_and_in_order() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    // An open transaction must not hold the feed up.
+    let mut unrelated = app.database.connect().await;
+    sqlx::raw_sql("begin; create table unrelated ()").execute(&mut unrelated).await.unwrap();
+    let agents = [app.frontend.clone(), app.frontend.at(&replica.url())];
+    let writing = join_all((0..12).map(async |task| {
+        agents[0].create(&format!("t{task}"), json!({})).await.ok();
+        for round in 0..9 {
+            agents[round % 2].note(&format!("t{task}"), "messages", json!({"text": "Hello"})).await.ok();
+        }
+    }));
+    let following = async {
+        let (mut latest, mut count, mut after) = (HashMap::new(), 0, String::new());
+        while count < 120 {
+            let page = agents[1].get(&format!("/events?limit=7&wait=30&after={after}")).await.ok();
+            for item in page["items"].as_array().unwrap() {
+                let seq = item["seq"].as_u64().unwrap();
+                assert_eq!(latest.insert(item["task_id"].to_string(), seq).unwrap_or(0) + 1, seq);
+                count += 1;
+            }
+            after = page["next_cursor"].as_str().unwrap().into();
+        }
+    };
+    tokio::join!(writing, following);
+}
+
+/// Reads `count` events: their ids and data.
+async fn read_events(stream: &mut reqwest::Response, count: usize) -> Vec<(String, Value)> {
+    let mut text = String::new();
+    while text.matches("}\n\n").count() < count {
+        text += std::str::from_utf8(&stream.chunk().await.unwrap().expect("the stream stays open")).unwrap();
+    }
+    let events = text.split("\n\n").filter_map(|frame| frame.strip_prefix("id: ")?.split_once("\ndata: "));
+    events.map(|(id, data)| (id.into(), serde_json::from_str(data).unwrap())).collect()
+}
+
+#[tokio::test]
+async fn a_stream_is_live_honours_last_event_id_and_ends_with_its_token() {
+    let app = App::start().await;
+    let streaming = app.backend.with("accept", "text/event-stream");
+    let mut stream = streaming.request("GET", "/events").send().await.unwrap();
+    assert_eq!([&stream.headers()["content-type"], &stream.headers()["x-accel-buffering"]], ["text/event-stream", "no"]);
+    app.frontend.create("private", json!({})).await.ok();
+    app.offered().await;
+    let events = read_events(&mut stream, 2).await;
+    assert_has(&events[1].1, json!({"task_id": TASK, "seq": 2, "type": "offered"}));
+
+    let mut resumed = streaming.with("last-event-id", &events[0].0).request("GET", "/events").send().await.unwrap();
+    assert_eq!(read_events(&mut resumed, 1).await, events[1..]);
+    app.admin.delete(&format!("/tokens/{}", app.backend.token_id)).await.ok();
+    app.frontend.note(TASK, "messages", json!({"text": "Too late"})).await.ok();
+    assert!(!stream.text().await.unwrap().contains("data:"));
+}
