@@ -167,7 +167,30 @@ create index delivery_finished on delivery (due_at) where status <> 'pending';
 create table search (
     created_at timestamptz not null,
     task_id text collate "C" primary key,
+    -- What the task has added to `tally`, to be taken back when it changes.
+    contribution text not null,
     terms bigint[] not null
 );
 alter table search alter terms set storage external;
 create index search_terms on search using gin (terms);
+
+-- Statistics summed by the day or minute in which tasks were created, by who may see them, and by group.
+create table tally (
+    start timestamptz not null,
+    is_day boolean not null,
+    grouping text collate "C" not null,
+    -- A hash of `audience` and `name`, which can be too long to index.
+    id bytea not null,
+    audience text not null,
+    name text not null,
+    doc text not null,
+    primary key (grouping, is_day, start, id)
+);
+
+-- A browser signed in to the board, or a one-time link that will sign one in.
+create table session (
+    sha256 bytea primary key,
+    token_sha256 bytea not null,
+    is_link boolean not null,
+    expires_at timestamptz not null
+);

@@ -18,7 +18,10 @@ pub struct Connection {
 pub fn framing(message: &[u8]) -> Option<(usize, usize)> {
     let end = memchr::memmem::find(message, b"\r\n\r\n")?;
     let length = memchr::memmem::find(&message[..end], b"content-length: ").map_or(0, |at| {
-        message[at + 16..].iter().take_while(|byte| byte.is_ascii_digit()).fold(0, |length, digit| length * 10 + usize::from(digit - b'0'))
+        message[at + 16..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .fold(0, |length, digit| length * 10 + usize::from(digit - b'0'))
     });
     Some((end + 4, length))
 }
@@ -37,7 +40,11 @@ impl Connection {
         write!(buffer, "{route} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n{headers}").unwrap();
         if !route.starts_with("GET") {
             let (key, length) = (rand::random::<u128>(), body.len());
-            write!(buffer, "idempotency-key: {key:x}\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n").unwrap();
+            write!(
+                buffer,
+                "idempotency-key: {key:x}\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n"
+            )
+            .unwrap();
         }
         write!(buffer, "\r\n{body}").unwrap();
         self.stream.write_all(buffer).await.unwrap();

@@ -9,7 +9,8 @@ use serde_json::json;
 pub async fn held_task(connection: &mut Connection, team: Team, entries: usize, at_once: usize) -> String {
     let id = load::handoff(connection, team, 3, &mut Times::default()).await;
     for _ in 0..entries / at_once {
-        let reasoned: Vec<_> = (0..at_once).map(|_| json!({"statement": load::sentence(9), "why": load::sentence(12)})).collect();
+        let reasoned: Vec<_> =
+            (0..at_once).map(|_| json!({"statement": load::sentence(9), "why": load::sentence(12)})).collect();
         let list = if rand::random() { "decisions" } else { "rejected_paths" };
         connection.json(team.backend, &format!("POST /tasks/{id}/record"), json!({list: reasoned})).await;
     }
@@ -26,29 +27,42 @@ pub async fn records() {
     }
     show("  memory with the tokenizer loaded", format!("{:.0} MB", rig.memory("VmRSS")));
 
-    let ids = [held_task(&mut connection, team, 0, 1).await, held_task(&mut connection, team, 9700, 100).await];
-    let moves = [(team.backend, "offer"), (team.frontend, "decline"), (team.backend, "block"), (team.backend, "resume")];
+    let ids = [held_task(&mut connection, team, 0, 1).await, held_task(&mut connection, team, 9500, 100).await];
+    let moves =
+        [(team.backend, "offer"), (team.frontend, "decline"), (team.backend, "block"), (team.backend, "resume")];
     let mut times = moves.map(|_| [Times::default(), Times::default()]);
     for id in &ids {
-        connection.json(team.frontend, &format!("POST /tasks/{id}/amend"), json!({"expected_version": 4, "max_bounces": 10_000})).await;
+        connection
+            .json(
+                team.frontend,
+                &format!("POST /tasks/{id}/amend"),
+                json!({"expected_version": 4, "max_bounces": 10_000}),
+            )
+            .await;
     }
     for (version, ((token, command), at)) in (5..).zip(moves.iter().zip(0..).cycle()).take(800) {
         for (id, times) in ids.iter().zip(&mut times[at]) {
             let mut body = json!({"expected_version": version, "reason": load::sentence(6)});
             if *command == "offer" {
-                body["to_role"] = "frontend".into();
+                (body["to_role"], body["known_facts"]) = ("frontend".into(), json!([load::sentence(8)]));
             }
             times.0.push(connection.timed(token, &format!("POST /tasks/{id}/{command}"), &body.to_string()).await);
         }
     }
     for ((_, command), [small, large]) in moves.iter().zip(&mut times) {
         let (small, large) = (small.median(), large.median());
-        show(&format!("{command}: 10 entries against 10,000"), format!("{small:.2} ms, {large:.2} ms: {:.2}x", large / small));
+        show(
+            &format!("{command}: 10 entries against 10,000"),
+            format!("{small:.2} ms, {large:.2} ms: {:.2}x", large / small),
+        );
     }
     let time = connection.median_get(team.backend, 10, |_| format!("/tasks/{}", ids[1])).await;
     show("GET a task of 10,000 entries", format!("median {time:.0} ms"));
 
-    let (intent, mut times) = (json!({"task_id": ids[1], "tool": "patch_write", "repository": "backend-orders"}).to_string(), Times::default());
+    let (intent, mut times) = (
+        json!({"task_id": ids[1], "tool": "patch_write", "repository": "backend-orders"}).to_string(),
+        Times::default(),
+    );
     for _ in 0..2000 {
         times.0.push(connection.timed(team.backend, "POST /authorize", &intent).await);
     }
@@ -61,11 +75,24 @@ fn report(format: &str, bytes: usize) -> String {
         let (name, fails) = (load::sentence(5), count % 50 == 0);
         count += 1;
         cases += &match (format, fails) {
-            ("JUnit", false) => format!("  <testcase classname=\"orders.ExportTest\" name=\"{name}\" time=\"0.012\"/>\n"),
-            ("JUnit", true) => format!("  <testcase name=\"{name}\"><failure message=\"a &lt; b\">{}</failure></testcase>\n", load::sentence(80)),
-            ("TRX", _) => format!("<UnitTestResult testName=\"{name}\" duration=\"00:00:00.01\" outcome=\"{}\"/>\n", if fails { "Failed" } else { "Passed" }),
-            ("TAP", _) => format!("{} {count} - {name}\n  ---\n  duration_ms: 1.2\n  ...\n", if fails { "not ok" } else { "ok" }),
-            _ => format!("{{\"name\": \"{name}\", \"status\": \"{}\", \"duration\": 12}},\n", if fails { "failed" } else { "passed" }),
+            ("JUnit", false) => {
+                format!("  <testcase classname=\"orders.ExportTest\" name=\"{name}\" time=\"0.012\"/>\n")
+            }
+            ("JUnit", true) => format!(
+                "  <testcase name=\"{name}\"><failure message=\"a &lt; b\">{}</failure></testcase>\n",
+                load::sentence(80)
+            ),
+            ("TRX", _) => format!(
+                "<UnitTestResult testName=\"{name}\" duration=\"00:00:00.01\" outcome=\"{}\"/>\n",
+                if fails { "Failed" } else { "Passed" }
+            ),
+            ("TAP", _) => {
+                format!("{} {count} - {name}\n  ---\n  duration_ms: 1.2\n  ...\n", if fails { "not ok" } else { "ok" })
+            }
+            _ => format!(
+                "{{\"name\": \"{name}\", \"status\": \"{}\", \"duration\": 12}},\n",
+                if fails { "failed" } else { "passed" }
+            ),
         };
     }
     match format {

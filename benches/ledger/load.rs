@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 const WORDS: &str = "export order stall timeout cache index query lock proxy schema tenant invoice retry queue worker deploy \
     latency payload session token browser gateway replica migration cursor webhook refund checkout search upload";
-const CHINESE: [&str; 8] = ["订单导出", "支付超时", "缓存失效", "索引变更", "登录失败", "库存同步", "接口卡住", "数据迁移"];
+const CHINESE: [&str; 8] =
+    ["订单导出", "支付超时", "缓存失效", "索引变更", "登录失败", "库存同步", "接口卡住", "数据迁移"];
 
 /// Common words mixed with rare ones, so that the search index sees new terms all the time.
 pub fn sentence(words: usize) -> String {
@@ -24,7 +25,8 @@ pub fn sentence(words: usize) -> String {
 /// The fields of a packet with the shape and size of `examples/handoff.yaml`.
 pub fn packet(to_role: &str) -> String {
     let [request, frontend, backend]: [u32; 3] = rand::random();
-    let [fact, hypothesis, decision, why, rejected, because, question, first, second, next] = [10, 10, 7, 14, 3, 9, 8, 6, 5, 12].map(sentence);
+    let [fact, hypothesis, decision, why, rejected, because, question, first, second, next] =
+        [10, 10, 7, 14, 3, 9, 8, 6, 5, 12].map(sentence);
     let chinese = CHINESE[request as usize % CHINESE.len()];
     format!(
         r#""to_role":"{to_role}","known_facts":[{{"request_id":"req-{request}"}},{{"frontend_version":"{frontend:08x}"}},{{"backend_version":"{backend:08x}"}},
@@ -43,18 +45,38 @@ pub fn goal() -> String {
 /// Creates a task, and takes it through the first `steps` of the other five writes.
 pub async fn handoff(connection: &mut Connection, team: Team, steps: usize, times: &mut Times) -> String {
     let started = Instant::now();
-    let id = connection.send(team.frontend, "POST /tasks", &format!(r#"{{"goal":"{}"}}"#, goal())).await.split('"').nth(3).unwrap().to_owned();
+    let id = connection
+        .send(team.frontend, "POST /tasks", &format!(r#"{{"goal":"{}"}}"#, goal()))
+        .await
+        .split('"')
+        .nth(3)
+        .unwrap()
+        .to_owned();
     times.0.push(started.elapsed());
     let commit = format!("git://backend@{:010x}", rand::random::<u64>() >> 24);
     let writes = [
         (team.frontend, "offer", format!(",{}", packet("backend"))),
         (team.backend, "accept", String::new()),
         (team.backend, "start", String::new()),
-        (team.backend, "submit-result", format!(r#","artifacts":[{{"type":"commit","ref":"{commit}"}},{{"type":"test_report","ref":"ci://run-305"}}]"#)),
+        (
+            team.backend,
+            "submit-result",
+            format!(
+                r#","artifacts":[{{"type":"commit","ref":"{commit}"}},{{"type":"test_report","ref":"ci://run-305"}}]"#
+            ),
+        ),
         (team.frontend, "retest", format!(r#","passed":true,"tested":"{commit}","criteria_met":["C1","C2","C3"]"#)),
     ];
     for (version, (token, command, fields)) in (1..).zip(writes).take(steps) {
-        times.0.push(connection.timed(token, &format!("POST /tasks/{id}/{command}"), &format!(r#"{{"expected_version":{version}{fields}}}"#)).await);
+        times.0.push(
+            connection
+                .timed(
+                    token,
+                    &format!("POST /tasks/{id}/{command}"),
+                    &format!(r#"{{"expected_version":{version}{fields}}}"#),
+                )
+                .await,
+        );
     }
     id
 }

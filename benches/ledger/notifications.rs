@@ -29,7 +29,9 @@ async fn receive(listener: TcpListener, arrivals: mpsc::UnboundedSender<Instant>
 pub async fn webhooks() {
     let (rig, listener) = (Rig::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
     let mut connection = rig.connect().await;
-    connection.json(ADMIN, "POST /subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())})).await;
+    connection
+        .json(ADMIN, "POST /subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())}))
+        .await;
     let (sender, mut arrivals) = mpsc::unbounded_channel();
     tokio::spawn(receive(listener, sender));
     let mut times = Times::default();
@@ -39,11 +41,18 @@ pub async fn webhooks() {
         times.0.push(arrivals.recv().await.unwrap() - sent);
         sleep(Duration::from_millis(rand::random_range(0..20))).await;
     }
-    show("from sending a write to its webhook, light load", format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)));
+    show(
+        "from sending a write to its webhook, light load",
+        format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)),
+    );
     let started = Instant::now();
     let (rate, times) = load::run_for(&rig, 64, 15).await;
     let (delivered, seconds) = (arrivals.len(), started.elapsed().as_secs_f64());
-    let figure = format!("{:.0} deliveries a second beside {rate:.0} writes, {} behind", delivered as f64 / seconds, times.0.len() - delivered);
+    let figure = format!(
+        "{:.0} deliveries a second beside {rate:.0} writes, {} behind",
+        delivered as f64 / seconds,
+        times.0.len() - delivered
+    );
     show("one subscriber, 64 clients for 15 s", figure);
 }
 
@@ -55,7 +64,10 @@ pub async fn waiting() {
     for _ in 0..WAITERS {
         let (mut connection, sender, token) = (rig.connect().await, sender.clone(), rig.team.backend);
         waiters.spawn(async move {
-            while sender.send((!connection.send(token, "POST /claim?wait=55", "").await.is_empty()).then(Instant::now)).is_ok() {}
+            while sender
+                .send((!connection.send(token, "POST /claim?wait=55", "").await.is_empty()).then(Instant::now))
+                .is_ok()
+            {}
         });
     }
     let mut connection = rig.connect().await;
@@ -64,8 +76,13 @@ pub async fn waiting() {
     }
     sleep(Duration::from_secs(1)).await;
     let open = rig.number("select count(*) - 1 from pg_stat_activity where backend_type = 'client backend'").await;
-    let busy = rig.number("select count(*) - 1 from pg_stat_activity where backend_type = 'client backend' and state <> 'idle'").await;
-    show("1,000 clients waiting in claim", format!("{busy} of {open} pooled connections in use, {:.0} MB", rig.memory("VmRSS")));
+    let busy = rig
+        .number("select count(*) - 1 from pg_stat_activity where backend_type = 'client backend' and state <> 'idle'")
+        .await;
+    show(
+        "1,000 clients waiting in claim",
+        format!("{busy} of {open} pooled connections in use, {:.0} MB", rig.memory("VmRSS")),
+    );
     let mut times = Times::default();
     for _ in 0..300 {
         let (body, sent) = (format!(r#"{{"goal":"{}",{}}}"#, load::goal(), load::packet("backend")), Instant::now());
@@ -73,6 +90,9 @@ pub async fn waiting() {
         times.0.push(wakings.recv().await.flatten().expect("no wait runs out") - sent);
         sleep(Duration::from_millis(rand::random_range(0..20))).await;
     }
-    show("from sending an offer to one of them holding it", format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)));
+    show(
+        "from sending an offer to one of them holding it",
+        format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)),
+    );
     waiters.shutdown().await;
 }

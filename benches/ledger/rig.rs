@@ -29,7 +29,18 @@ pub struct Team {
 
 fn serve(folder: &tempfile::TempDir) -> (Child, SocketAddr) {
     let mut command = Command::new(BINARY);
-    command.args(["serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN, "--webhook-allow", "127.0.0.1", "--data-dir"]).arg(folder.path());
+    command
+        .args([
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--admin-token",
+            ADMIN,
+            "--webhook-allow",
+            "127.0.0.1",
+            "--data-dir",
+        ])
+        .arg(folder.path());
     let log = std::fs::File::create(folder.path().join("server.log")).unwrap();
     let mut server = command.env_remove("TASKLEDGER_DATABASE_URL").stdout(Stdio::piped()).stderr(log).spawn().unwrap();
     let banner = BufReader::new(server.stdout.take().unwrap()).lines().next().expect("the server starts").unwrap();
@@ -88,16 +99,22 @@ impl Rig {
         self.sql("checkpoint").await;
         let mut pgbench = Command::new(Binaries::find(None, None).unwrap().program("pgbench"));
         pgbench.args("-n -M prepared -c 16 -j 1 -T 10 -U taskledger -f benches/baseline/transition.sql -h".split(' '));
-        let output = String::from_utf8(pgbench.arg(options.get_socket().unwrap()).arg("baseline").output().unwrap().stdout).unwrap();
+        let output =
+            String::from_utf8(pgbench.arg(options.get_socket().unwrap()).arg("baseline").output().unwrap().stdout)
+                .unwrap();
         self.sql("drop database baseline with (force)").await;
         self.sql("checkpoint").await;
-        output.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).expect("pgbench reports its rate")
+        output
+            .lines()
+            .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok())
+            .expect("pgbench reports its rate")
     }
 
     /// A line of the server's `/proc/<pid>/status`, in MB: `VmRSS` now, or `VmHWM` at its peak.
     pub fn memory(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.id())).unwrap_or_default();
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+        let kilobytes =
+            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
         kilobytes.unwrap_or(f64::NAN) / 1024.0
     }
 

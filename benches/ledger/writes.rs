@@ -49,7 +49,10 @@ async fn sample(rig: &Rig, live: usize) -> Vec<(&'static str, f64)> {
         ("search, Chinese", team.backend, 20, "/tasks?q=%E5%AF%BC%E5%87%BA"),
         ("search, no match", team.backend, 20, "/tasks?q=export+zebra"),
     ] {
-        figures.push((name, connection.median_get(token, rounds, |round| path.replace("{}", &old[round % old.len()])).await));
+        figures.push((
+            name,
+            connection.median_get(token, rounds, |round| path.replace("{}", &old[round % old.len()])).await,
+        ));
     }
     let mut claims = Times::default();
     for _ in &ids {
@@ -81,8 +84,11 @@ pub async fn soak() {
     for minute in 1..=10 {
         let (rate, mut times) = load::run_for(&rig, 64, 60).await;
         let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.number(INDEX_BACKLOG).await);
-        let (share, p99, memory) = (rate / *first.get_or_insert(rate) * 100.0, times.percentile(0.99), rig.memory("VmRSS"));
+        let (share, p99, memory) =
+            (rate / *first.get_or_insert(rate) * 100.0, times.percentile(0.99), rig.memory("VmRSS"));
         let behind = backlog as f64 / rate;
-        println!("  minute {minute:<2} {rate:.0} a second ({share:.0}%), p99 {p99:.1} ms, {outbox} outbox rows, search {behind:.1} s behind, {memory:.0} MB");
+        println!(
+            "  minute {minute:<2} {rate:.0} a second ({share:.0}%), p99 {p99:.1} ms, {outbox} outbox rows, search {behind:.1} s behind, {memory:.0} MB"
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! One operation: its route, its types and the ledger call behind it. Every door goes through [`Operation::invoke`].
 
 use super::shape::{Field, Shape, inline_schema, typed};
-use crate::domain::refusal::{Code, Result};
-use crate::ledger::{Call, Ledger};
+use crate::domain::refusal::Result;
+use crate::ledger::{Call, Ledger, in_time};
 use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
@@ -11,9 +11,6 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use std::sync::OnceLock;
 use std::time::Duration;
-
-/// How long an operation may take beyond its `wait`. Past this, the database is taken for lost.
-const PATIENCE: Duration = Duration::from_secs(25);
 
 pub struct Operation {
     /// Also its CLI subcommand, such as `role set`.
@@ -58,6 +55,15 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// No content is null, and Markdown a string.
+    pub fn into_value(self) -> Value {
+        match self {
+            Reply::Json(json) => serde_json::from_str(&json).expect("it was just written"),
+            Reply::Markdown(text) => text.into(),
+            Reply::Empty => Value::Null,
+        }
+    }
+
     fn of(value: &impl Serialize) -> Reply {
         let json = serde_json::to_string(value).expect("replies have only text keys");
         match json.as_bytes()[0] {
@@ -147,8 +153,13 @@ impl Operation {
         }
         let waiting =
             Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.takes_upload { 300.0 } else { 0.0 }));
-        let running = tokio::time::timeout(waiting + PATIENCE, (self.run)(ledger.clone(), call, params, body));
-        running.await.map_err(|_| Code::Unavailable.because(crate::ledger::TRY_AGAIN))?
+        in_time(waiting, (self.run)(ledger.clone(), call, params, body)).await
+    }
+
+    /// For doors that have one map of arguments.
+    pub async fn invoke_flat(&self, ledger: &Ledger, call: Call, arguments: Map<String, Value>) -> Result<Reply> {
+        let (params, body) = self.split(arguments);
+        self.invoke(ledger, call, params.into(), body.into()).await
     }
 }
 

@@ -262,6 +262,14 @@ fn reads() -> Vec<Operation> {
             "A packet as it stood when offered",
             handoff(params)
         ),
+        op!("stats", "GET /stats", "Whether handing off pays: figures over the tasks that you may see", stats(params)),
+        op!(
+            "board",
+            "POST /login-links",
+            "Make a one-time link that signs a browser in to the board",
+            login_link(params)
+        )
+        .creating(),
         op!("me", "GET /me", "Your role, what it may do, and the tasks that it holds", me(params)),
         op!("authorize", "POST /authorize", "Ask whether you may use a tool for a task", authorize(body))
             .example("{task_id: export-stall-23, tool: patch_write, repository: backend-orders}"),

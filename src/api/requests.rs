@@ -77,7 +77,7 @@ pub struct Waiting {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub struct Following {
-    /// An earlier `next_cursor`: only what came after it. The feed also takes `now`.
+    /// An earlier `next_cursor`: only what came after it. Or `now`.
     pub after: Option<String>,
     #[serde(flatten)]
     pub waiting: Waiting,
@@ -113,6 +113,17 @@ pub struct TaskFilter {
     pub label: Vec<String>,
     /// Words that the goal or the record must all hold, in any language.
     pub q: Option<String>,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct StatsQuery {
+    /// Only tasks created since this time, date or age, such as `2027-01-31` or `7d`.
+    pub since: Option<String>,
+    /// `role`, `handoff` (solo against handed off) or `label:KEY`.
+    #[schemars(with = "Option<Text>")]
+    pub group_by: Option<String>,
     #[serde(flatten)]
     pub paging: Paging,
 }

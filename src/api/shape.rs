@@ -6,9 +6,12 @@ use crate::domain::text::{MAX_TEXT_BYTES, check_format, closest, excerpt};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
 
 #[derive(Debug, Clone)]
 pub enum Shape {
@@ -40,9 +43,24 @@ pub fn inline_schema<T: JsonSchema>() -> Value {
 }
 
 /// Checks `value`, and makes a `T` of it.
-pub fn read<T: JsonSchema + DeserializeOwned>(mut value: Value) -> Result<T> {
-    Shape::of(&inline_schema::<T>()).conform(&mut value, "the body")?;
+pub fn read<T: JsonSchema + DeserializeOwned + 'static>(mut value: Value) -> Result<T> {
+    static SHAPES: Mutex<BTreeMap<TypeId, Arc<Shape>>> = Mutex::new(BTreeMap::new());
+    let shape = SHAPES
+        .lock()
+        .unwrap()
+        .entry(TypeId::of::<T>())
+        .or_insert_with(|| Shape::of(&inline_schema::<T>()).into())
+        .clone();
+    shape.conform(&mut value, "the request")?;
     typed(value)
+}
+
+/// `type=reference`, or a reference alone, as a person types an artifact.
+pub fn artifact_from_text(text: &str) -> Value {
+    match text.split_once('=').filter(|(kind, _)| !kind.contains([':', '/'])) {
+        Some((kind, reference)) => json!({"type": kind.trim(), "ref": reference.trim()}),
+        None => json!({"ref": text}),
+    }
 }
 
 /// Makes a `T` of a value that has been checked.

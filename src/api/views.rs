@@ -1,12 +1,14 @@
 //! What reads answer with.
 
 use crate::domain::Time;
+use crate::domain::authority::holder_scope;
 use crate::domain::evidence::{Deployment, Evidence, Proof, Report};
 use crate::domain::pack::Pack;
 use crate::domain::packet::Sentiment;
 use crate::domain::record::{Action, EntryLists, Exchange, Handoff, Record, Remark};
 use crate::domain::refusal::Refusal;
 use crate::domain::scope::Scope;
+use crate::domain::stats::Figures;
 use crate::domain::summary::Summary;
 use crate::domain::task::{Budget, Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
 use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Team, Token};
@@ -64,6 +66,8 @@ pub struct TaskView {
     pub next_required: Option<String>,
     /// As offered, while an offer stands.
     pub authority: Scope,
+    /// What the holder may touch now: `authority`, within its role's and its users' scopes.
+    pub holder_scope: Option<Scope>,
     pub sentiment: Option<Sentiment>,
     #[serde(flatten)]
     pub lists: EntryLists,
@@ -124,6 +128,7 @@ impl TaskView {
         });
         TaskView {
             summary: Summary::of(&task, caller, team),
+            holder_scope: holder_scope(&task, team),
             waiting_since: task.waiting_on().map(|_| task.clocks.waiting_since),
             hop_goal: task.current_hop_goal().cloned(),
             next_required: task.current_next_required().cloned(),
@@ -230,6 +235,37 @@ pub struct Me {
     pub tasks: Vec<Summary>,
     /// There are more. `GET /tasks?owner=` pages through all.
     pub more_tasks: bool,
+}
+
+impl Me {
+    pub fn holds(&self, task: &Summary) -> bool {
+        task.holder.as_ref().is_some_and(|holder| holder.token_id == self.token_id && holder.instance == self.instance)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Stats {
+    pub since: Option<Time>,
+    pub group_by: Option<String>,
+    pub total: Figures,
+    pub groups: Vec<Group>,
+    /// Set if there are more groups.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    /// A role, a label's value, or `solo` or `handed_off`.
+    pub group: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct LoginLink {
+    /// Opening this path on the ledger signs a browser in to the board as you, once.
+    pub path: String,
+    pub expires_at: Time,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

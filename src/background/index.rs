@@ -1,34 +1,70 @@
-//! Keeps the search index behind the feed by under two seconds. A task that changes several times in a round is indexed once.
+//! Follows the feed to keep the search index and the statistics' sums current, within two seconds. A task that
+//! changes several times in a round is read once.
 
+use crate::domain::event::Event;
+use crate::domain::record::Record;
 use crate::domain::search::terms_of;
+use crate::domain::stats::Contribution;
 use crate::ledger::Ledger;
 use crate::store;
-use sqlx::Connection;
+use crate::store::search::Indexed;
+use crate::store::tallies::Changes;
+use sqlx::{Connection, PgConnection};
+use std::collections::HashSet;
+use std::time::Duration;
 
-const EVENTS_AT_ONCE: i64 = 6000;
-const TASKS_AT_ONCE: usize = 100;
+const PAUSE: Duration = Duration::from_millis(600);
+const EVENTS_AT_ONCE: i64 = 12_000;
+const TASKS_AT_ONCE: usize = 200;
 
+/// One round, after a pause that a reader of statistics can cut short.
 pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
+    let _ = tokio::time::timeout(PAUSE, ledger.signals.index_wanted.notified()).await;
     let mut db = ledger.worker().await?;
     loop {
         let mut db = db.begin().await?;
-        let Some(from) = store::search::take_turn(&mut db).await? else { return Ok(()) };
-        let (ids, Some(reached)) = store::search::stale(&mut db, from, EVENTS_AT_ONCE).await? else { return Ok(()) };
-        for ids in ids.chunks(TASKS_AT_ONCE) {
-            let (tasks, records) =
-                (store::tasks::get_many(&mut db, ids).await?, store::events::records(&mut db, ids).await?);
-            let tokenising = tokio::task::spawn_blocking(move || {
-                tasks
-                    .iter()
-                    .map(|task| (task.id.clone(), task.created_at, terms_of(task, &records[&task.id])))
-                    .collect::<Vec<_>>()
-            });
-            store::search::index(&mut db, &tokenising.await?).await?;
+        let from = store::search::take_turn(&mut db).await?;
+        let (mut ids, reached) = store::search::stale(&mut db, from, EVENTS_AT_ONCE).await?;
+        let mut changes = Changes::default();
+        while !ids.is_empty() {
+            let chunk = ids.split_off(ids.len().saturating_sub(TASKS_AT_ONCE));
+            // A new follow-up changes the figures of the task that it follows.
+            for followed in index(&mut db, chunk, &mut changes).await? {
+                crate::domain::push_new(&mut ids, &followed);
+            }
         }
-        store::search::advance(&mut db, reached).await?;
+        if reached > from {
+            store::tallies::apply(&mut db, changes).await?;
+            store::search::advance(&mut db, reached).await?;
+        }
         db.commit().await?;
+        ledger.signals.indexed.send_replace(reached);
         if reached < from + EVENTS_AT_ONCE {
             return Ok(());
         }
     }
+}
+
+/// Gives the tasks that these have newly come to follow.
+async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -> anyhow::Result<Vec<String>> {
+    let (docs, followed) = (store::events::unparsed(db, &ids).await?, store::tallies::followed(db, &ids).await?);
+    let counted = store::tallies::contributions(db, &ids).await?;
+    let tasks = tokio::task::spawn_blocking(move || read(&docs, &followed)).await??;
+    for (indexed, _) in &tasks {
+        counted.get(&indexed.task_id).into_iter().for_each(|outdated| changes.count(indexed.created_at, outdated, -1));
+        changes.count(indexed.created_at, &indexed.contribution, 1);
+    }
+    let (indexed, follows): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+    store::search::index(db, &indexed).await?;
+    Ok(follows.into_iter().flatten().filter(|id| !ids.contains(id)).collect())
+}
+
+fn read(docs: &[String], followed: &HashSet<String>) -> serde_json::Result<Vec<(Indexed, Option<String>)>> {
+    let events: Vec<Event> = docs.iter().map(|doc| serde_json::from_str(doc)).collect::<Result<_, _>>()?;
+    let tasks = events.chunk_by(|a, b| a.task_id == b.task_id).map(|events| {
+        let (contribution, task) = Contribution::of(events, followed.contains(&events[0].task_id));
+        let terms = terms_of(&task, &Record::from_events(events));
+        (Indexed { task_id: task.id, created_at: task.created_at, terms, contribution }, task.terms.follows)
+    });
+    Ok(tasks.collect())
 }

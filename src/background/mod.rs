@@ -4,8 +4,6 @@ mod deliver;
 mod index;
 mod relay;
 
-pub use index::catch_up as catch_up_search;
-
 use crate::ledger::Ledger;
 use crate::store;
 use chrono::TimeDelta;
@@ -36,7 +34,7 @@ pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
     tasks.spawn(every(Duration::from_millis(250), "timers", ledger.clone(), stop.clone(), |ledger| async move {
         Ok(ledger.catch_up().await?)
     }));
-    tasks.spawn(every(Duration::from_millis(700), "search index", ledger.clone(), stop.clone(), index::catch_up));
+    tasks.spawn(every(Duration::ZERO, "indexing", ledger.clone(), stop.clone(), index::catch_up));
     tasks.spawn(every(Duration::from_secs(60), "pruning", ledger.clone(), stop.clone(), prune));
     tasks
 }

@@ -8,6 +8,7 @@ use crate::domain::refusal::{Code, Refusal};
 use anstream::eprintln;
 use anyhow::Result;
 use clap::ArgMatches;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
@@ -30,7 +31,7 @@ pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
 
 async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatches) -> Result<()> {
     let administers =
-        ["role ", "token ", "scope ", "subscription "].iter().any(|group| operation.name.starts_with(group));
+        ["role ", "token ", "scope ", "subscription ", "board"].iter().any(|group| operation.name.starts_with(group));
     let mut client = if administers { connection.admin_client() } else { connection.client() }?;
     let mut arguments = flags::arguments(operation, matches)?;
     fill_in_version(&client, operation, &mut arguments)?;
@@ -43,8 +44,11 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
         _ => {}
     }
     let idempotency_key = matches.try_get_one::<String>("idempotency_key").ok().flatten().cloned();
-    let reply = client.send(operation, Sending { arguments, upload: None, idempotency_key }).await?;
+    let mut reply = client.send(operation, Sending { arguments, upload: None, idempotency_key }).await?;
     shown::remember(&client, &reply);
+    if operation.name == "board" {
+        reply["url"] = format!("{}{}", client.url.as_str().trim_end_matches('/'), scalar(&reply["path"])).into();
+    }
     if json { render::print_json(&reply) } else { render::reply(operation.name, &reply) }?;
     match operation.name {
         "authorize" if reply["allowed"] != true => Err(Exit(1).into()),
@@ -92,7 +96,8 @@ impl Watch {
             let mut after = json!(self.after.as_deref().unwrap_or("now"));
             client.call::<Value>("me", json!({})).await?;
             loop {
-                let page = patiently(&client, "events", json!({"after": after, "wait": 30, "limit": 500})).await?;
+                let page: Value =
+                    patiently(&client, "events", json!({"after": after, "wait": 30, "limit": 500})).await?;
                 page["items"].as_array().into_iter().flatten().try_for_each(print)?;
                 after = page["next_cursor"].clone();
             }
@@ -101,7 +106,7 @@ impl Watch {
         let mut printed = 0;
         loop {
             while task["seq"].as_u64() > Some(printed) {
-                let page =
+                let page: Value =
                     patiently(&client, "log", json!({"task_id": task_id, "after_seq": printed, "limit": 500})).await?;
                 let events = page["items"].as_array().cloned().unwrap_or_default();
                 events.iter().try_for_each(print)?;
@@ -115,10 +120,11 @@ impl Watch {
     }
 }
 
-/// Outlasts a restart of the ledger.
-pub async fn patiently(client: &Client, name: &str, arguments: Value) -> Result<Value, Refusal> {
+/// Outlasts a restart of the ledger. Every try has the same key, so a write happens once.
+pub async fn patiently<T: DeserializeOwned>(client: &Client, name: &str, arguments: Value) -> Result<T, Refusal> {
+    let key = uuid::Uuid::now_v7().to_string();
     loop {
-        match client.call(name, arguments.clone()).await {
+        match client.call_with_key(name, arguments.clone(), Some(key.clone())).await {
             Err(refusal) if refusal.code == Code::Unavailable => eprintln!("{} Trying again.", refusal.detail),
             outcome => return outcome,
         }

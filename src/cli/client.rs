@@ -115,8 +115,17 @@ impl Client {
 
     /// Calls the operation of that name. No content reads as null, and Markdown as a string.
     pub async fn call<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
+        self.call_with_key(name, arguments, None).await
+    }
+
+    pub async fn call_with_key<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        arguments: Value,
+        idempotency_key: Option<String>,
+    ) -> Result<T> {
         let arguments = if let Value::Object(arguments) = arguments { arguments } else { Map::new() };
-        let reply = self.send(named(name), Sending { arguments, ..Sending::default() }).await?;
+        let reply = self.send(named(name), Sending { arguments, idempotency_key, upload: None }).await?;
         serde_json::from_value(reply).map_err(|error| {
             Code::Internal.because(format!("The ledger's reply is not what this version expects: {error}."))
         })

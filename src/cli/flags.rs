@@ -3,7 +3,7 @@
 use crate::api::document::{self, Syntax};
 use crate::api::operation::Operation;
 use crate::api::operations::OPERATIONS;
-use crate::api::shape::{Field, Shape};
+use crate::api::shape::{Field, Shape, artifact_from_text};
 use crate::domain::refusal::{Refusal, Result};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -149,6 +149,7 @@ fn example(operation: &Operation) -> String {
         "role apply" => return " team.yaml".into(),
         "claim" | "inbox" | "events" => json!({"wait": 30}),
         "list" => json!({"state": "OFFERED", "q": "export"}),
+        "stats" => json!({"since": "7d", "group_by": "label:mode"}),
         "reports" => json!({"commit": "4d7e9b1"}),
         _ => crate::api::openapi::example(operation).unwrap_or_default(),
     };
@@ -205,14 +206,9 @@ pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<
 
 /// Text stays text. Only where a map may stand is `{…}` read as YAML.
 fn value_of(field: &Field, shape: &Shape, text: &str) -> Result<Value> {
-    Ok(match (shape, text.split_once('=')) {
-        (Shape::Record(_) | Shape::Either(_), _) if text.starts_with('{') => {
-            document::parse(text.as_bytes(), Syntax::Yaml)?
-        }
-        (Shape::Record(_), Some((kind, reference))) if field.name == "artifacts" && !kind.contains([':', '/']) => {
-            json!({"type": kind, "ref": reference})
-        }
-        (Shape::Record(_), _) if field.name == "artifacts" => json!({"ref": text}),
+    Ok(match shape {
+        Shape::Record(_) | Shape::Either(_) if text.starts_with('{') => document::parse(text.as_bytes(), Syntax::Yaml)?,
+        Shape::Record(_) if field.name == "artifacts" => artifact_from_text(text),
         _ => text.into(),
     })
 }

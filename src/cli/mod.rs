@@ -2,14 +2,20 @@
 
 mod call;
 pub mod client;
+mod connect;
 mod demo;
 mod flags;
+mod hook;
 mod logging;
+mod mcp;
 mod paths;
+mod profiles;
 mod render;
 mod report;
 mod serve;
 mod shown;
+mod upkeep;
+mod work;
 
 use crate::api::openapi;
 use crate::domain::refusal::Refusal;
@@ -42,8 +48,15 @@ struct Cli {
 enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
+    Connect(connect::Connect),
+    Work(work::Work),
+    Mcp(mcp::Mcp),
+    Hook(hook::Hook),
     Report(report::Upload),
     Watch(call::Watch),
+    Backup(upkeep::Backup),
+    Restore(upkeep::Restore),
+    Verify(upkeep::Verify),
     /// Print the API's OpenAPI 3.1 description
     Openapi,
     /// Print a shell's completion script
@@ -96,6 +109,13 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     match Local::from_arg_matches(matches)? {
         Local::Serve(serve) => on_all_cores(serve.run()),
         Local::Demo(demo) => on_all_cores(demo.run()),
+        Local::Connect(connect) => on_one_thread(connect.run(&connection)),
+        Local::Work(work) => on_one_thread(work.run(&connection)),
+        Local::Mcp(mcp) => on_one_thread(mcp.run(&connection)),
+        Local::Hook(hook) => on_one_thread(hook.run(&connection)),
+        Local::Backup(backup) => on_one_thread(backup.run()),
+        Local::Restore(restore) => on_one_thread(restore.run()),
+        Local::Verify(verify) => on_one_thread(verify.run()),
         Local::Report(upload) => on_one_thread(upload.run(&connection)),
         Local::Watch(watch) => on_one_thread(watch.run(&connection)),
         Local::Openapi => render::print(&openapi::yaml()),

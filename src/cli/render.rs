@@ -87,6 +87,11 @@ pub fn reply(operation: &str, reply: &Value) -> Result<()> {
             eprintln!("Token {} for {}. It is shown only now.", line(&reply["id"]), line(&reply["role"]));
             print(&format!("{}\n", line(&reply["token"])))?;
         }
+        "board" => {
+            eprintln!("This link signs you in once, within 10 minutes:");
+            print(&format!("{}\n", line(&reply["url"])))?;
+        }
+        "stats" => stats(reply)?,
         _ if reply["items"].is_array() => list(operation, reply)?,
         _ if reply["next"].is_array() => print(&summary(reply))?,
         _ => print(&fields(reply, None))?,
@@ -209,6 +214,33 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// A row for each figure, and a column for the total and for each group.
+fn stats(stats: &Value) -> Result<()> {
+    let groups: Vec<&Value> =
+        [&stats["total"]].into_iter().chain(stats["groups"].as_array().into_iter().flatten()).collect();
+    let cell = |figure: &Value| match (figure["rate"].as_f64(), figure["mean"].as_f64()) {
+        (Some(rate), _) => format!("{:.0}% ({} of {})", rate * 100.0, figure["count"], figure["of"]),
+        (_, Some(mean)) => format!("{mean:.2} (mean of {})", figure["count"]),
+        _ if figure.is_number() => figure.to_string(),
+        _ => "-".into(),
+    };
+    let header =
+        ["figure".into(), "total".into()].into_iter().chain(groups[1..].iter().map(|group| line(&group["group"])));
+    let figures = stats["total"].as_object().into_iter().flatten();
+    let rows = figures.map(|(name, _)| {
+        [name.replace('_', " ")].into_iter().chain(groups.iter().map(|group| cell(&group[name]))).collect()
+    });
+    let (header, rows): (Vec<String>, Vec<_>) = (header.collect(), rows.collect());
+    if !std::io::stdout().is_terminal() {
+        print(&(header.join("\t") + "\n"))?;
+    }
+    stats["next_cursor"]
+        .as_str()
+        .into_iter()
+        .for_each(|cursor| eprintln!("{DIM}There are more groups: --cursor {cursor}{DIM:#}"));
+    table(&header.iter().map(String::as_str).collect::<Vec<_>>(), &rows)
 }
 
 /// In a pipe: tab-separated, with no header.

@@ -154,8 +154,9 @@ fn banner(url: &str, storage: &str, token_place: &str) -> String {
     format!(
         "taskledger is listening on {url}\n  data         {storage}\n  admin token  {token_place}\n  API          {url}/docs\n\n\
          Next, in another terminal:\n{export}  \
-         taskledger role apply examples/teams/frontend-backend.yaml\n  \
-         export TASKLEDGER_TOKEN=$(taskledger token create frontend-agent)\n  \
-         taskledger create -f examples/handoff.yaml\n"
+         taskledger role apply examples/teams/frontend-backend.yaml   # set up a team\n  \
+         taskledger connect claude-code --role backend-agent          # connect an agent, in its project\n  \
+         taskledger token create frontend-agent                       # or make a token for curl\n  \
+         taskledger board                                             # sign in to the board\n"
     )
 }

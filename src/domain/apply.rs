@@ -58,12 +58,12 @@ impl Task {
                 self.clear(&[Attention::FailingEvidence]);
                 self.stand(offer);
             }
-            Change::Accepted => self.accept(event),
+            Change::Accepted { .. } => self.accept(event),
             Change::Declined(_) | Change::Withdrawn(_) => {
                 (self.offer, self.pause) = (None, None);
                 self.phase = std::mem::take(&mut self.phase_before_offer);
             }
-            Change::Started => {
+            Change::Started { .. } => {
                 if self.phase == State::Open {
                     self.seat(event);
                 }
@@ -230,7 +230,7 @@ impl Task {
         if matches!(before, Some((Turn::Work | Turn::Pickup, _))) {
             self.clocks.worked_ms += (event.at - self.clocks.waiting_since).num_milliseconds();
         }
-        if matches!(event.change, Accepted) {
+        if matches!(event.change, Accepted { .. }) {
             self.clocks = Clocks::default();
         }
         (self.clocks.waiting_since, self.clocks.stalled) = (event.at, false);

@@ -20,6 +20,9 @@ pub struct Event {
     pub change: Change,
     /// A role, or `@ledger` for a timer or a guard.
     pub actor: String,
+    /// Whether that is a human role.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub human: bool,
     pub token_id: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub instance: Option<String>,
@@ -48,37 +51,97 @@ pub struct Event {
 #[strum(serialize_all = "snake_case")]
 pub enum Change {
     Created(Box<Charter>),
-    Offered { offer: Offer, reason: Option<String> },
-    Accepted,
+    Offered {
+        offer: Offer,
+        reason: Option<String>,
+    },
+    /// `finish_within_seconds` is the SLA that the new owner's role then had.
+    Accepted {
+        finish_within_seconds: Option<u32>,
+    },
     Declined(Rejection),
     Withdrawn(Rejection),
-    Started,
+    Started {
+        finish_within_seconds: Option<u32>,
+    },
     ResultSubmitted(Submission),
-    RetestPassed { tested: String, criteria_met: Vec<String>, unreviewed: bool, reason: Option<String> },
-    RetestFailed { reason: String, tested: Option<String>, criteria_met: Vec<String> },
+    RetestPassed {
+        tested: String,
+        criteria_met: Vec<String>,
+        unreviewed: bool,
+        reason: Option<String>,
+    },
+    RetestFailed {
+        reason: String,
+        tested: Option<String>,
+        criteria_met: Vec<String>,
+    },
     Asked(Pause),
     Blocked(Pause),
-    Resumed { answer: Option<String>, already_in: Option<String>, answers_question: bool },
-    Released { reason: String },
+    Resumed {
+        answer: Option<String>,
+        already_in: Option<String>,
+        answers_question: bool,
+    },
+    Released {
+        reason: String,
+    },
     TakenOver,
-    Amended { charter: Box<Charter>, grants: bool, reviewer: Option<String>, reason: Option<String> },
+    Amended {
+        charter: Box<Charter>,
+        grants: bool,
+        reviewer: Option<String>,
+        reason: Option<String>,
+    },
     Escalated(Escalation),
-    Reassigned { offer: Offer, reason: Option<String>, owner: String },
-    Canceled { reason: String, by_human: bool },
+    Reassigned {
+        offer: Offer,
+        reason: Option<String>,
+        owner: String,
+    },
+    Canceled {
+        reason: String,
+        by_human: bool,
+    },
     Recorded,
     Message(Message),
     UsageReported(Usage),
-    GateRefused { to_role: String, reason: String },
+    GateRefused {
+        to_role: String,
+        reason: String,
+    },
     AttentionRaised(Flag),
-    AttentionCleared { codes: Vec<Attention> },
-    AttentionDismissed { codes: Vec<Attention>, reason: Option<String> },
+    AttentionCleared {
+        codes: Vec<Attention>,
+    },
+    AttentionDismissed {
+        codes: Vec<Attention>,
+        reason: Option<String>,
+    },
     LeaseRenewed,
-    DependenciesClosed { task_ids: Vec<String> },
-    ChildrenEnded { ended: u32, open: u32 },
-    Locked { resources: Vec<String>, fence: i64 },
-    Unlocked { resources: Vec<String> },
-    ActionBegun { key: String, description: String },
-    ActionFinished { key: String, outcome: Outcome, detail: Option<String> },
+    DependenciesClosed {
+        task_ids: Vec<String>,
+    },
+    ChildrenEnded {
+        ended: u32,
+        open: u32,
+    },
+    Locked {
+        resources: Vec<String>,
+        fence: i64,
+    },
+    Unlocked {
+        resources: Vec<String>,
+    },
+    ActionBegun {
+        key: String,
+        description: String,
+    },
+    ActionFinished {
+        key: String,
+        outcome: Outcome,
+        detail: Option<String>,
+    },
 }
 
 /// A task's standing terms, whole, as created or amended.

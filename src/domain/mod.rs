@@ -16,6 +16,7 @@ pub mod record;
 pub mod refusal;
 pub mod scope;
 pub mod search;
+pub mod stats;
 pub mod summary;
 pub mod task;
 pub mod team;
@@ -29,7 +30,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn push_new<T: PartialEq + Clone>(list: &mut Vec<T>, item: &T) {
+pub fn push_new<T: PartialEq + Clone>(list: &mut Vec<T>, item: &T) {
     if !list.contains(item) {
         list.push(item.clone());
     }

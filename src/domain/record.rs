@@ -286,7 +286,7 @@ impl Record {
                     missing: vec![],
                 });
             }
-            Change::Accepted => self.settle_offer(HandoffStatus::Accepted, None, &[]),
+            Change::Accepted { .. } => self.settle_offer(HandoffStatus::Accepted, None, &[]),
             Change::Declined(no) => self.settle_offer(HandoffStatus::Declined, Some(&no.reason), &no.missing),
             Change::Withdrawn(no) => self.settle_offer(HandoffStatus::Withdrawn, Some(&no.reason), &no.missing),
             Change::Canceled { .. } => self.settle_offer(HandoffStatus::Superseded, None, &[]),

@@ -53,6 +53,10 @@ impl Postgres {
         Self::start_in(None, None)
     }
 
+    pub fn exists_in(data_folder: &Path) -> bool {
+        data_folder.join("postgres/data").exists()
+    }
+
     /// How to reach the cluster in `data_folder`, if a server is running it now.
     pub fn running_in(data_folder: &Path) -> Option<PgConnectOptions> {
         let is_served = File::open(data_folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_err());

@@ -1,21 +1,22 @@
 //! The REST door: a route for each operation, and the few pages around them.
 
-mod docs;
+pub mod docs;
 pub mod request;
 pub mod response;
-mod sse;
+pub mod sse;
 
 use crate::api::operation::Operation;
 use crate::api::operations::OPERATIONS;
 use crate::api::{openapi, shape};
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::ledger::Ledger;
+use crate::{a2a, board, mcp};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::{MethodFilter, get, on, post};
 use request::Incoming;
 use std::sync::LazyLock;
 
@@ -27,12 +28,16 @@ pub fn router(ledger: Ledger) -> Router {
         router.route(operation.path, on(method, move |State(ledger), request| handle(operation, ledger, request)))
     });
     operations
-        .route("/", get(|| async { axum::response::Redirect::temporary("/docs") }))
+        .route("/", get(|| async { axum::response::Redirect::temporary("/board") }))
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(ready))
         .route("/openapi.yaml", get(|| async { ([(CONTENT_TYPE, "application/yaml")], OPENAPI.as_str()) }))
         .route("/docs", get(docs::page))
         .route("/metrics", get(metrics))
+        .route("/mcp", mcp::route(&ledger))
+        .route("/a2a", post(a2a::handle))
+        .route("/.well-known/agent-card.json", get(a2a::card))
+        .merge(board::routes())
         .fallback(|State(ledger), headers| {
             refuse(ledger, headers, Code::NotFound.because("There is no such path. GET /docs lists them."))
         })

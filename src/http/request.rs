@@ -39,6 +39,15 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+/// The address that the client used, as far as it or a proxy in front says.
+pub fn origin(headers: &HeaderMap) -> String {
+    let scheme = if header(headers, "x-forwarded-proto") == Some("https") { "https" } else { "http" };
+    format!(
+        "{scheme}://{}",
+        header(headers, "x-forwarded-host").or(header(headers, "host")).unwrap_or("127.0.0.1:7420")
+    )
+}
+
 impl Incoming {
     pub fn new(request: Request) -> Self {
         let (parts, body) = request.into_parts();
@@ -62,19 +71,40 @@ impl Incoming {
             (bearer(&self.parts.headers).map(String::from), self.identifying_header("taskledger-instance"));
         let mut call = ledger.authenticate(bearer.as_deref(), instance.as_deref()).await?;
         self.header("traceparent").into_iter().for_each(|traceparent| call.set_traceparent(traceparent));
-        self.role = Some(call.caller.role.clone());
-        self.trace_id = call.traceparent.as_ref().map(|traceparent| traceparent[3..35].to_owned());
+        self.attribute_to(&call);
         if let Some(key) = self.identifying_header("idempotency-key").filter(|_| !self.parts.method.is_safe()) {
             call.set_idempotency_key(&key)?;
         }
         Ok(call)
     }
 
-    pub async fn params(&mut self, operation: &Operation) -> Result<Value> {
+    /// Names the caller and its trace in the log.
+    pub fn attribute_to(&mut self, call: &Call) {
+        self.role = Some(call.caller.role.clone());
+        self.trace_id = call.traceparent.as_ref().map(|traceparent| traceparent[3..35].to_owned());
+    }
+
+    /// Whether a browser says that another site's page sent this.
+    pub fn is_from_another_site(&self) -> bool {
+        let host = |origin: &str| origin.split_once("://").map(|(_, host)| host.to_owned());
+        match self.header("sec-fetch-site") {
+            Some(site) => !matches!(site, "same-origin" | "none"),
+            None => self.header("origin").is_some_and(|sender| host(sender) != host(&origin(&self.parts.headers))),
+        }
+    }
+
+    pub async fn path_params(&mut self) -> Result<Map<String, Value>> {
         let path = RawPathParams::from_request_parts(&mut self.parts, &()).await;
         let path = path.map_err(|_| Refusal::invalid("The path is not UTF-8 once decoded."))?;
-        let in_path = path.iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
-        with_query(in_path, self.parts.uri.query().unwrap_or_default().as_bytes(), operation.params.shape())
+        Ok(path.iter().map(|(name, value)| (name.to_owned(), value.into())).collect())
+    }
+
+    pub async fn params(&mut self, operation: &Operation) -> Result<Value> {
+        with_query(
+            self.path_params().await?,
+            self.parts.uri.query().unwrap_or_default().as_bytes(),
+            operation.params.shape(),
+        )
     }
 
     pub async fn body(&mut self, ledger: &Ledger, call: &mut Call, operation: &Operation) -> Result<Value> {
@@ -135,7 +165,7 @@ impl Incoming {
 }
 
 /// Adds a query string's parameters. An empty one is absent, and one that is a list may be repeated.
-pub fn with_query(mut params: Map<String, Value>, query: &[u8], shape: &Shape) -> Result<Value> {
+fn with_query(mut params: Map<String, Value>, query: &[u8], shape: &Shape) -> Result<Value> {
     for (name, value) in url::form_urlencoded::parse(query) {
         let items: Vec<Value> = match shape.field(&name).map(|field| &field.shape) {
             Some(_) if value.is_empty() => continue,

@@ -22,8 +22,12 @@ pub async fn stream(ledger: Ledger, call: Call, query: Following, last_event_id:
         let page = reading.await.ok()?.ok().filter(|_| !ledger.draining.is_cancelled())?;
         Some((frames(&page), (ledger, call, page.next_cursor)))
     });
-    let headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>))).into_response())
+    Ok(respond(Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>))))
+}
+
+pub fn respond(frames: Body) -> Response {
+    ([("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")], frames)
+        .into_response()
 }
 
 async fn read(ledger: &Ledger, call: &Call, after: Option<String>, wait: f64) -> Result<Page<Notice>> {

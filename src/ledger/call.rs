@@ -48,6 +48,11 @@ impl Call {
         }
     }
 
+    /// A further call by the same caller, for a door that makes several in one request.
+    pub fn another(&self) -> Call {
+        Call { traceparent: self.traceparent.clone(), ..Call::new(self.caller.clone(), &self.bearer) }
+    }
+
     /// Takes the key quoted or bare.
     pub fn set_idempotency_key(&mut self, key: &str) -> Result<()> {
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);

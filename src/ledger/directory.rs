@@ -31,19 +31,22 @@ pub(super) fn unauthenticated() -> Refusal {
 impl Ledger {
     pub async fn authenticate(&self, bearer: Option<&str>, instance: Option<&str>) -> Result<Call> {
         let bearer = bearer.ok_or_else(unauthenticated)?;
-        let hash = Sha256::digest(bearer);
-        let mut roster = self.roster().await?;
-        if !roster.token_ids.contains_key(&hash[..]) {
-            // Another replica may have just made it.
-            roster = self.roster_since(Instant::now()).await?;
-        }
-        let token_id = roster.token_ids.get(&hash[..]).ok_or_else(unauthenticated)?;
         let instance = instance.filter(|instance| !instance.is_empty());
-        let caller = roster.team.caller(token_id, instance.map(Into::into), self.now()).ok_or_else(unauthenticated)?;
+        let caller = self.caller_with(&Sha256::digest(bearer), instance).await?;
         if let Some(Err(rule)) = instance.map(|instance| check_format("line", instance)) {
             return Err(Refusal::invalid(format!("Taskledger-Instance must be {rule}.")));
         }
         Ok(Call::new(caller, bearer))
+    }
+
+    pub(super) async fn caller_with(&self, token_hash: &[u8], instance: Option<&str>) -> Result<Caller> {
+        let mut roster = self.roster().await?;
+        if !roster.token_ids.contains_key(token_hash) {
+            // Another replica may have just made it.
+            roster = self.roster_since(Instant::now()).await?;
+        }
+        let token_id = roster.token_ids.get(token_hash).ok_or_else(unauthenticated)?;
+        roster.team.caller(token_id, instance.map(Into::into), self.now()).ok_or_else(unauthenticated)
     }
 
     /// The caller as the team stands now, for a request that has been open a while.

@@ -6,7 +6,7 @@ use super::team::new_id;
 use super::{Call, Ledger};
 use crate::api::requests::{NewDeployment, ReportQuery, ReportsOf};
 use crate::api::views::Page;
-use crate::domain::evidence::{Deployment, Failure, Findings, Report, Shard, hash_in, same_commit};
+use crate::domain::evidence::{Deployment, Evidence, Failure, Findings, Report, Shard, hash_in, same_commit};
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::team::RoleKind;
 use crate::store::replies::Key;
@@ -68,11 +68,18 @@ impl Ledger {
     }
 
     pub async fn reports(&self, _: &Call, ReportsOf { commit, paging }: ReportsOf) -> Result<Page<Report>> {
-        let commit = [hash(&commit)];
-        let reports = store::evidence::load(&mut *self.reader().await?, &commit, &[]).await?.reports.into_iter();
-        page_of_all(reports.filter(|report| same_commit(&report.commit, &commit[0])), &paging, |report| {
+        page_of_all(self.evidence_for(&[hash(&commit)]).await?.reports, &paging, |report| {
             (report.at, report.id.clone())
         })
+    }
+
+    /// Every report and deployment of these commits.
+    pub async fn evidence_for(&self, commits: &[String]) -> Result<Evidence> {
+        let mut evidence = store::evidence::load(&mut *self.reader().await?, commits, &[]).await?;
+        let is_wanted = |hash: &str| commits.iter().any(|commit| same_commit(commit, hash));
+        evidence.reports.retain(|report| is_wanted(&report.commit));
+        evidence.deployments.retain(|deployed| is_wanted(&deployed.commit));
+        Ok(evidence)
     }
 
     pub async fn add_deployment(

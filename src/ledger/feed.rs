@@ -86,17 +86,25 @@ impl Ledger {
         }
     }
 
+    /// A cursor from which the feed has every event that is not yet committed, and perhaps a few that are.
+    pub fn feed_cursor(&self) -> String {
+        cursor_of(self.signals.relayed.borrow().1)
+    }
+
     /// Passed as `after`, the cursor gives the rest of the listing and then whatever is new. Passed as `cursor`, it
     /// pages like any list's and ends in null.
     pub async fn inbox(&self, call: &Call, query: Following) -> Result<Page<Summary>> {
         let mut wait = self.wait(call, Topic::Role(call.caller.role.clone()), query.waiting);
         let only_paging = query.after.is_none() && query.paging.cursor.is_some();
-        let cursor: Option<InboxCursor> = decode(query.after.as_ref().or(query.paging.cursor.as_ref()))?;
+        let head = self.published().await;
+        let cursor = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
+            Some(cursor) if cursor == "now" => Some(InboxCursor { seen: Some(cursor_of(head)), partway: None }),
+            cursor => decode(cursor)?,
+        };
         let InboxCursor { mut seen, mut partway } = cursor.unwrap_or(InboxCursor { seen: None, partway: None });
         if only_paging && partway.is_none() {
             return Ok(Page { items: vec![], next_cursor: None });
         }
-        self.published().await;
         loop {
             let mut db = self.reader().await?;
             let (head, last) = match partway.take() {

@@ -11,7 +11,9 @@ pub mod metrics;
 pub mod outbound;
 mod paging;
 mod reads;
+mod sessions;
 pub mod signals;
+mod stats;
 mod team;
 mod wait;
 mod webhooks;
@@ -19,6 +21,7 @@ mod writer;
 
 pub use call::{Call, Upload, random_secret};
 pub use feed::notice;
+pub use sessions::SESSION_TIME;
 pub use webhooks::EVENT_TYPE_PREFIX;
 
 use crate::domain::Time;
@@ -35,7 +38,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-pub const TRY_AGAIN: &str = "The database is not answering, so a write may or may not have been stored. Send it again with the same Idempotency-Key.";
+const TRY_AGAIN: &str = "The database is not answering, so a write may or may not have been stored. Send it again with the same Idempotency-Key.";
+
+/// Gives up on `work` well after it should have ended, taking the database for lost.
+pub async fn in_time<T>(waiting: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(waiting + Duration::from_secs(25), work)
+        .await
+        .map_err(|_| Code::Unavailable.because(TRY_AGAIN))?
+}
 
 #[derive(Clone)]
 pub struct Settings {

@@ -86,6 +86,11 @@ impl Ledger {
     }
 
     pub async fn list(&self, call: &Call, query: TaskFilter) -> Result<Page<Summary>> {
+        let (tasks, roster) = (self.tasks(call, query).await?, self.roster().await?);
+        Ok(tasks.map(|task| Summary::of(&task, &call.caller, &roster.team)))
+    }
+
+    pub async fn tasks(&self, call: &Call, query: TaskFilter) -> Result<Page<Task>> {
         let labels = query.label.iter().map(|label| {
             label
                 .split_once(['=', ':'])
@@ -104,9 +109,7 @@ impl Ledger {
             Some(terms) if terms.is_empty() => vec![],
             _ => store::listing::list(&mut *self.reader().await?, &filter, query.paging.size() + 1).await?,
         };
-        let roster = self.roster().await?;
-        Ok(page(tasks, &query.paging, |task| (task.created_at, task.id.clone()))
-            .map(|task| Summary::of(&task, &call.caller, &roster.team)))
+        Ok(page(tasks, &query.paging, |task| (task.created_at, task.id.clone())))
     }
 
     pub async fn history(&self, call: &Call, on: OnTask<History>) -> Result<Page<Event>> {

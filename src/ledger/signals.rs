@@ -21,6 +21,9 @@ pub struct Signals {
     /// A reader is waiting for the relay.
     pub hurry: Notify,
     pub deliveries_queued: Notify,
+    /// The feed position that search and statistics have reached.
+    pub indexed: watch::Sender<i64>,
+    pub index_wanted: Notify,
     topics: Mutex<HashMap<Topic, Arc<Channel>>>,
 }
 

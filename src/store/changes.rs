@@ -1,7 +1,7 @@
 //! Writing a batch: tasks, events, outbox rows and replies, in one statement.
 
 use super::replies::Stored;
-use super::{Result, links, listing, to_doc};
+use super::{Result, links, listing, tasks, to_doc};
 use crate::domain::Time;
 use crate::domain::event::Event;
 use crate::domain::task::Task;
@@ -65,7 +65,6 @@ pub async fn write(
     let tags: Vec<_> =
         changes.iter().flat_map(|c| listing::tags_gained(c).into_iter().map(|tag| (tag, &c.after))).collect();
     let just_ended = |c: &&TaskChange| c.after.has_ended() && !c.before.as_ref().is_some_and(Task::has_ended);
-    let pack = |digests: &Vec<u64>| digests.iter().flat_map(|digest| digest.to_be_bytes()).collect::<Vec<u8>>();
     let written = sqlx::query(WRITE)
         .bind(column(changes, |c| c.before.is_none()))
         .bind(column(changes, |c| c.after.id.as_str()))
@@ -79,7 +78,7 @@ pub async fn write(
         .bind(column(changes, |c| c.after.waiting_on()))
         .bind(column(changes, |c| c.after.flagged_for()))
         .bind(column(changes, |c| to_doc(&c.after)))
-        .bind(column(changes, |c| c.digests.as_ref().map(pack)))
+        .bind(column(changes, |c| c.digests.as_deref().map(tasks::pack)))
         .bind(column(&events, |(event, ..)| event.task_id.as_str()))
         .bind(column(&events, |(event, ..)| event.seq as i32))
         .bind(column(&events, |(event, ..)| event.change.name()))

@@ -24,6 +24,14 @@ pub async fn records(db: &mut PgConnection, task_ids: &[String]) -> Result<HashM
     Ok(records)
 }
 
+/// Every event of these tasks, in order. Parsing so many is left to a thread that may block.
+pub async fn unparsed(db: &mut PgConnection, task_ids: &[String]) -> Result<Vec<String>> {
+    sqlx::query_scalar("select doc from event where task_id = any($1) order by task_id, seq")
+        .bind(task_ids)
+        .fetch_all(db)
+        .await
+}
+
 pub async fn page(
     db: &mut PgConnection,
     task_id: &str,

@@ -8,7 +8,7 @@ use crate::domain::task::{State, Task};
 use sqlx::{PgConnection, Postgres, QueryBuilder};
 
 /// The tag that every task has.
-const ALL: &str = "";
+pub(super) const ALL: &str = "";
 const CANCELED: &str = "canceled";
 
 pub(super) fn role_tag(role: &str) -> String {
@@ -23,17 +23,26 @@ fn label_tag(key: &str, value: &str) -> String {
     format!("label:{key}={value}")
 }
 
-fn labels_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
-    let labels = task
-        .terms
-        .labels
-        .iter()
-        .filter(|(key, value)| other.is_none_or(|other| other.terms.labels.get(*key) != Some(value)));
-    labels.map(|(key, value)| label_tag(key, value)).collect()
+pub(super) fn follows_tag(task_id: &str) -> String {
+    format!("follows:{task_id}")
+}
+
+/// The tags that an amendment can change, of which `task` has these and `other` has not.
+fn terms_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
+    let tags = |Task { terms, .. }: &Task| -> Vec<String> {
+        terms
+            .labels
+            .iter()
+            .map(|(key, value)| label_tag(key, value))
+            .chain(terms.follows.as_deref().map(follows_tag))
+            .collect()
+    };
+    let others = other.map(tags).unwrap_or_default();
+    tags(task).into_iter().filter(|tag| !others.contains(tag)).collect()
 }
 
 pub(super) fn tags_gained(TaskChange { before, after, events, .. }: &TaskChange) -> Vec<String> {
-    let mut tags = labels_only_in(after, before.as_ref());
+    let mut tags = terms_only_in(after, before.as_ref());
     tags.extend(before.is_none().then(|| ALL.to_owned()));
     tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
     tags.extend(
@@ -46,7 +55,7 @@ pub(super) fn tags_gained(TaskChange { before, after, events, .. }: &TaskChange)
 }
 
 pub(super) async fn drop_lost_tags(db: &mut PgConnection, TaskChange { before, after, .. }: &TaskChange) -> Result<()> {
-    let lost = before.as_ref().map(|before| labels_only_in(before, Some(after))).unwrap_or_default();
+    let lost = before.as_ref().map(|before| terms_only_in(before, Some(after))).unwrap_or_default();
     if !lost.is_empty() {
         let query = sqlx::query("delete from tag where tag = any($1) and created_at = $2 and task_id = $3");
         query.bind(lost).bind(after.created_at).bind(&after.id).execute(db).await?;

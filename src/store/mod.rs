@@ -1,5 +1,7 @@
 //! All SQL, a file per table or family of queries.
 
+pub mod archive;
+pub mod audit;
 pub mod changes;
 pub mod deliveries;
 pub mod events;
@@ -9,11 +11,15 @@ pub mod links;
 pub mod listing;
 pub mod replies;
 pub mod search;
+pub mod sessions;
+pub mod tallies;
 pub mod tasks;
 pub mod team;
 
+use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, Executor, PgConnection, PgPool, PgTransaction};
 use std::time::Duration;
@@ -75,7 +81,6 @@ pub async fn begin(connection: &mut PgConnection, lock: Lock) -> Result<PgTransa
 }
 
 pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
-    use anyhow::Context;
     let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(options)).await;
     let place = || format!("cannot connect to PostgreSQL at {}:{}", options.get_host(), options.get_port());
     connecting.with_context(place)?.map_err(|error| anyhow::anyhow!("{error}")).with_context(place)
@@ -83,20 +88,54 @@ pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection>
 
 pub async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
     let mut connection = connect(options).await?;
-    let encoding: String =
-        sqlx::query_scalar("select current_setting('server_encoding')").fetch_one(&mut connection).await?;
-    anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
-    // The migrator's own lock belongs to the session, which PgBouncer does not keep.
-    let mut transaction =
-        connection.begin_with("begin isolation level read committed; select pg_advisory_xact_lock(7420, 0)").await?;
-    match sqlx::migrate!().set_locking(false).run_direct(None, &mut *transaction, false).await {
-        Err(sqlx::migrate::MigrateError::VersionMissing(version)) => {
-            anyhow::bail!("this ledger has schema version {version}, from a newer taskledger; upgrade this binary")
-        }
-        outcome => outcome?,
-    }
+    let mut transaction = begin_migration(&mut connection).await?;
+    migrate_to(&mut transaction, None).await?;
     transaction.commit().await?;
     Ok(connection.close().await?)
+}
+
+/// Replicas that start together take turns. The migrator's own lock belongs to the session, which PgBouncer does not keep.
+async fn begin_migration(connection: &mut PgConnection) -> anyhow::Result<PgTransaction<'_>> {
+    let mut db =
+        connection.begin_with("begin isolation level read committed; select pg_advisory_xact_lock(7420, 0)").await?;
+    let encoding: String = sqlx::query_scalar("select current_setting('server_encoding')").fetch_one(&mut *db).await?;
+    anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
+    Ok(db)
+}
+
+fn migrator() -> Migrator {
+    let mut migrator = sqlx::migrate!();
+    // A name of its own, in case the database is shared with another program that uses sqlx.
+    migrator.set_locking(false).dangerous_set_table_name("ledger_migration");
+    migrator
+}
+
+fn schema_version() -> i64 {
+    migrator().iter().map(|migration| migration.version).max().unwrap_or_default()
+}
+
+fn newer_schema(version: i64) -> anyhow::Error {
+    anyhow::anyhow!("this ledger has schema version {version}, from a newer taskledger; upgrade this binary")
+}
+
+async fn migrate_to(db: &mut PgConnection, version: Option<i64>) -> anyhow::Result<()> {
+    match migrator().run_direct(version, db, false).await {
+        Err(MigrateError::VersionMissing(version)) => Err(newer_schema(version)),
+        outcome => Ok(outcome?),
+    }
+}
+
+/// For tools that read the tables as they are, and must not migrate them under a running server.
+async fn require_current_schema(db: &mut PgConnection) -> anyhow::Result<i64> {
+    let version: i64 = sqlx::query_scalar("select max(version) from ledger_migration")
+        .fetch_one(db)
+        .await
+        .context("this database holds no ledger")?;
+    anyhow::ensure!(
+        version >= schema_version(),
+        "this ledger has the older schema {version}; use the taskledger that serves it, or `serve` it with this one first"
+    );
+    if version > schema_version() { Err(newer_schema(version)) } else { Ok(version) }
 }
 
 fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {

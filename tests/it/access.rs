@@ -19,7 +19,11 @@ async fn every_route_has_an_authorization_case() {
         ("human", app.admin.role("database-agent", json!({"kind": "human"})).await),
         ("admin", app.admin.clone()),
     ];
-    let mut table = format!("{:<52}{}\n", "task: IN_PROGRESS", callers.iter().map(|(name, _)| format!("{name:<9}")).collect::<String>());
+    let mut table = format!(
+        "{:<52}{}\n",
+        "task: IN_PROGRESS",
+        callers.iter().map(|(name, _)| format!("{name:<9}")).collect::<String>()
+    );
     for (row, operation) in OPERATIONS.iter().enumerate() {
         let mut line = format!("{:<52}", format!("{} {}", operation.method, operation.path));
         for (name, caller) in &callers {
@@ -31,13 +35,28 @@ async fn every_route_has_an_authorization_case() {
             }
             let fields = body.as_object_mut().unwrap();
             fields.retain(|field, _| !["actor", "from_role"].contains(&field.as_str()));
-            let own = [("expected_version", json!(4)), ("task_id", json!(id)), ("url", json!("http://127.0.0.1:1/")), ("types", json!(["locked"]))];
+            let own = [
+                ("expected_version", json!(4)),
+                ("task_id", json!(id)),
+                ("url", json!("http://127.0.0.1:1/")),
+                ("types", json!(["locked"])),
+            ];
             let own = own.into_iter().chain([("resources", json!([id])), ("roles", json!({"spare": {}}))]);
-            fields.extend(own.filter(|(field, _)| operation.body.shape().field(field).is_some()).map(|(field, value)| (field.into(), value)));
+            fields.extend(
+                own.filter(|(field, _)| operation.body.shape().field(field).is_some())
+                    .map(|(field, value)| (field.into(), value)),
+            );
             if operation.name == "offer" {
                 body = merged(body, onward("admin"));
             }
-            let filled = [("{task_id}", id.as_str()), ("{handoff_id}", "handoff-1"), ("{name}", "spare"), ("{kind}", "user"), ("{id}", "x"), ("{key}", "x")];
+            let filled = [
+                ("{task_id}", id.as_str()),
+                ("{handoff_id}", "handoff-1"),
+                ("{name}", "spare"),
+                ("{kind}", "user"),
+                ("{id}", "x"),
+                ("{key}", "x"),
+            ];
             let path = filled.iter().fold(operation.path.to_owned(), |path, (blank, value)| path.replace(blank, value));
             let request = match operation.name {
                 "report" => caller.request("POST", "/reports?commit=abcdef0&name=job").body("1..0"),
@@ -69,7 +88,8 @@ async fn only_the_documented_pages_are_open() {
 #[tokio::test]
 async fn a_task_is_absent_for_those_who_may_not_see_it() {
     let app = App::start().await;
-    let (stranger, reader) = (app.admin.role("stranger", json!({})).await, app.admin.role("reader", json!({"reads_all": true})).await);
+    let (stranger, reader) =
+        (app.admin.role("stranger", json!({})).await, app.admin.role("reader", json!({"reads_all": true})).await);
     let ci = app.admin.role("ci", json!({"kind": "ci", "reads_all": true})).await;
     app.offered().await;
     app.server.ledger.published().await;
@@ -80,7 +100,8 @@ async fn a_task_is_absent_for_those_who_may_not_see_it() {
             assert_eq!(outsider.get(list).await.ok()["items"], json!([]), "{list}");
         }
     }
-    let [hidden, absent] = [TASK, "absent"].map(async |id| stranger.get(&format!("/tasks/{id}")).await.text.replace(id, "ID"));
+    let [hidden, absent] =
+        [TASK, "absent"].map(async |id| stranger.get(&format!("/tasks/{id}")).await.text.replace(id, "ID"));
     assert_eq!(hidden.await, absent.await);
     for link in [json!({"parent": TASK}), json!({"follows": TASK}), json!({"depends_on": [TASK]})] {
         stranger.create("mine", link).await.refused(404, "not_found");
@@ -96,7 +117,8 @@ async fn a_revoked_token_loses_its_tasks_and_its_open_waits_on_every_replica() {
     let app = App::start().await;
     let replica = app.replica().await;
     app.in_progress().await;
-    let [here, there] = [app.backend.clone(), app.backend.at(&replica.url())].map(|agent| tokio::spawn(async move { agent.post("/claim?wait=50", json!({})).await }));
+    let [here, there] = [app.backend.clone(), app.backend.at(&replica.url())]
+        .map(|agent| tokio::spawn(async move { agent.post("/claim?wait=50", json!({})).await }));
     app.until_waiting(1).await;
     eventually(async || replica.ledger.signals.listener_count() == 1).await;
     assert_eq!(app.admin.delete(&format!("/tokens/{}", app.backend.token_id)).await.status, 204);
@@ -106,7 +128,10 @@ async fn a_revoked_token_loses_its_tasks_and_its_open_waits_on_every_replica() {
         wait.await.unwrap().refused(401, "unauthenticated");
     }
     assert_has(&app.task(TASK).await, json!({"state": "IN_PROGRESS", "holder": null}));
-    assert_eq!(app.admin.token(json!({"role": "backend-agent"})).await.post("/claim", json!({})).await.ok()["task_id"], TASK);
+    assert_eq!(
+        app.admin.token(json!({"role": "backend-agent"})).await.post("/claim", json!({})).await.ok()["task_id"],
+        TASK
+    );
 }
 
 #[tokio::test]

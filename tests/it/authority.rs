@@ -56,8 +56,19 @@ async fn authority_ends_when_responsibility_does() {
     let next = app.admin.role("next", json!({"scope": scope})).await;
     app.admin.put("/roles/frontend-agent", json!({"can_handoff_to": ["*"], "retest_scope": scope})).await.ok();
     let allowed = async |intent: Value| {
-        let rulings = join_all([&app.frontend, &app.backend, &next].map(|agent| agent.post("/authorize", merged(json!({"task_id": TASK, "tool": "test_run", "repository": "backend-orders"}), intent.clone())))).await;
-        ["frontend", "backend", "next"].into_iter().zip(rulings).filter(|(_, reply)| reply.body["allowed"] == true).map(|(name, _)| name).collect::<String>()
+        let rulings = join_all([&app.frontend, &app.backend, &next].map(|agent| {
+            agent.post(
+                "/authorize",
+                merged(json!({"task_id": TASK, "tool": "test_run", "repository": "backend-orders"}), intent.clone()),
+            )
+        }))
+        .await;
+        ["frontend", "backend", "next"]
+            .into_iter()
+            .zip(rulings)
+            .filter(|(_, reply)| reply.body["allowed"] == true)
+            .map(|(name, _)| name)
+            .collect::<String>()
     };
     app.offered().await;
     assert_eq!(allowed(json!({})).await, "");
@@ -88,13 +99,19 @@ async fn a_role_cannot_widen_its_own_authority_and_only_a_human_lifts_a_denial()
     assert_eq!(ruling(&app.backend, "solo", json!({})).await, "task");
 
     app.in_progress().await;
-    app.backend.create("child", packet("backend-agent", merged(json!({"parent": TASK}), everything.clone()))).await.ok();
+    app.backend
+        .create("child", packet("backend-agent", merged(json!({"parent": TASK}), everything.clone())))
+        .await
+        .ok();
     app.backend.take("child").await;
     assert_eq!(ruling(&app.backend, "child", json!({})).await, "task");
     assert_eq!(app.task("child").await["authority"]["denied_actions"], json!(["production_write"]));
     app.backend.send(TASK, "offer", merged(onward("backend-agent"), everything.clone())).await.ok();
     app.backend.take(TASK).await;
-    assert_eq!([ruling(&app.backend, TASK, json!({})).await, ruling(&app.backend, TASK, json!({"tool": "shell"})).await], ["allowed", "task"]);
+    assert_eq!(
+        [ruling(&app.backend, TASK, json!({})).await, ruling(&app.backend, TASK, json!({"tool": "shell"})).await],
+        ["allowed", "task"]
+    );
 
     assert_eq!(ruling(&app.backend, TASK, json!({"action": "production_write"})).await, "task");
     app.admin.send(TASK, "amend", everything).await.ok();
@@ -110,12 +127,16 @@ async fn the_pre_push_hook_lets_only_the_holder_push() {
     let setup = "git init -q --bare backend-orders.git && git init -q work && cd work && git remote add origin ../backend-orders.git \
         && cp $EXAMPLES/hooks/pre-push .git/hooks/ && git commit -q --allow-empty -m one";
     shell.run(setup).await.ok();
-    let push = async |before: &str, what: &str| shell.run(&format!("cd work && {before} TASKLEDGER_TASK=t git push -q origin {what}")).await;
+    let push = async |before: &str, what: &str| {
+        shell.run(&format!("cd work && {before} TASKLEDGER_TASK=t git push -q origin {what}")).await
+    };
     push("", "HEAD:refs/heads/fix").await.failed(1, "denied by holder");
     app.backend.take("t").await;
     push("", "HEAD:refs/heads/fix").await.ok();
     push("", "HEAD:refs/heads/main").await.failed(1, "denies `push:main`");
-    push("git commit -q --amend --allow-empty -m two &&", "+HEAD:refs/heads/fix").await.failed(1, "denies `force_push`");
+    push("git commit -q --amend --allow-empty -m two &&", "+HEAD:refs/heads/fix")
+        .await
+        .failed(1, "denies `force_push`");
     push("TASKLEDGER_URL=http://127.0.0.1:1", "HEAD:refs/heads/other").await.failed(1, "No ledger answers");
     shell.run("cd work && git push -q origin HEAD:refs/heads/other").await.failed(1, "TASKLEDGER_TASK");
     assert_eq!(shell.run("git -C backend-orders.git branch").await.ok().trim(), "fix");
@@ -131,7 +152,13 @@ async fn locks_are_all_or_none_with_a_rising_fence() {
         app.backend.take(id).await;
     }
     let agents = [app.backend.clone(), app.backend.at(&replica.url())];
-    let tries = join_all(tasks.iter().zip(agents.iter().cycle()).map(|(id, agent)| agent.note(id, "locks", json!({"resources": [id, "schema"]})))).await;
+    let tries = join_all(
+        tasks
+            .iter()
+            .zip(agents.iter().cycle())
+            .map(|(id, agent)| agent.note(id, "locks", json!({"resources": [id, "schema"]}))),
+    )
+    .await;
     let (won, lost): (Vec<_>, Vec<_>) = tasks.into_iter().zip(tries).partition(|(_, reply)| reply.status == 200);
     let ([(winner, first)], (loser, refusal)) = (&won[..], &lost[0]) else { panic!("{won:?}") };
     assert!(refusal.body["code"] == "locked" && refusal.text.contains("locked by `backend-agent`"));
@@ -152,7 +179,10 @@ async fn locks_are_all_or_none_with_a_rising_fence() {
 async fn an_action_proceeds_once_across_holders_unless_it_failed() {
     let app = App::start().await;
     app.in_progress().await;
-    let (refund, path) = (json!({"key": "refund/881", "description": "Refund order 881"}), format!("/tasks/{TASK}/actions/refund%2F881"));
+    let (refund, path) = (
+        json!({"key": "refund/881", "description": "Refund order 881"}),
+        format!("/tasks/{TASK}/actions/refund%2F881"),
+    );
     let tries = join_all((0..8).map(|_| app.backend.note(TASK, "actions", refund.clone()))).await;
     assert_eq!(tries.iter().filter(|reply| reply.body["proceed"] == true).count(), 1);
 

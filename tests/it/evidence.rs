@@ -22,14 +22,19 @@ async fn upload(ci: &Agent, query: &str, file: &str) -> Value {
 async fn a_result_needs_its_evidence_and_a_retest_its_criteria() {
     let app = App::start().await;
     app.in_progress().await;
-    let missing = async |body| app.backend.send(TASK, "submit-result", body).await.refused(422, "missing_evidence")["missing"].clone();
+    let missing = async |body| {
+        app.backend.send(TASK, "submit-result", body).await.refused(422, "missing_evidence")["missing"].clone()
+    };
     assert_eq!(missing(json!({"summary": "Fixed"})).await, json!(["commit", "test_report"]));
     for vague in ["main", "4d7e9b", "fix-deadbeef"] {
         assert_eq!(missing(result(vague)).await, json!(["commit"]));
     }
     app.backend.send(TASK, "submit-result", result(FULL_HASH)).await.ok();
     let partial = json!({"passed": true, "tested": COMMIT, "criteria_met": ["C1"]});
-    assert_eq!(app.frontend.send(TASK, "retest", partial).await.refused(422, "criteria_unmet")["missing"], json!(["C2", "C3"]));
+    assert_eq!(
+        app.frontend.send(TASK, "retest", partial).await.refused(422, "criteria_unmet")["missing"],
+        json!(["C2", "C3"])
+    );
     for other in ["ci://run-1", "4d7e9b1f"] {
         app.frontend.send(TASK, "retest", passing(other)).await.refused(409, "wrong_version_tested");
     }
@@ -40,9 +45,17 @@ async fn a_result_needs_its_evidence_and_a_retest_its_criteria() {
 async fn a_failure_stands_until_the_same_job_passes() {
     let (app, ci) = with_ci().await;
     let report = upload(&ci, &format!("{FULL_HASH}&name=unit"), RED).await;
-    assert_has(&report, json!({"verdict": "fail", "tests": 1, "failed": 1, "failures": [{"name": "exports", "message": "took 9 s"}]}));
+    assert_has(
+        &report,
+        json!({"verdict": "fail", "tests": 1, "failed": 1, "failures": [{"name": "exports", "message": "took 9 s"}]}),
+    );
     app.in_progress().await;
-    for (query, file) in [("4d7e9b1&name=lint", GREEN), ("4d7e9b1&name=unit&shard=1/1", GREEN), ("4d7e9b1&name=unit", EMPTY), ("4d7e9b1f&name=unit", GREEN)] {
+    for (query, file) in [
+        ("4d7e9b1&name=lint", GREEN),
+        ("4d7e9b1&name=unit&shard=1/1", GREEN),
+        ("4d7e9b1&name=unit", EMPTY),
+        ("4d7e9b1f&name=unit", GREEN),
+    ] {
         upload(&ci, query, file).await;
         app.backend.send(TASK, "submit-result", result(COMMIT)).await.refused(409, "failing_evidence");
     }
@@ -56,14 +69,20 @@ async fn a_late_failure_blocks_the_pass_and_raises_attention_even_after_the_clos
     let (app, ci) = with_ci().await;
     app.submitted().await;
     upload(&ci, "4d7e9b1&name=unit", RED).await;
-    assert_has(&app.task(TASK).await, json!({"attention": ["failing_evidence"], "version": 5, "result": {"evidence": "failing"}}));
+    assert_has(
+        &app.task(TASK).await,
+        json!({"attention": ["failing_evidence"], "version": 5, "result": {"evidence": "failing"}}),
+    );
     app.frontend.send(TASK, "retest", passing(COMMIT)).await.refused(409, "failing_evidence");
     upload(&ci, "4d7e9b1&name=unit", GREEN).await;
     assert_eq!(app.task(TASK).await["attention"], json!([]));
     app.frontend.send(TASK, "retest", passing(COMMIT)).await.ok();
 
     upload(&ci, "4d7e9b1&name=nightly", RED).await;
-    assert_has(&app.admin.get("/inbox").await.ok()["items"][0], json!({"state": "CLOSED", "version": 6, "attention": ["failing_evidence"]}));
+    assert_has(
+        &app.admin.get("/inbox").await.ok()["items"][0],
+        json!({"state": "CLOSED", "version": 6, "attention": ["failing_evidence"]}),
+    );
     app.admin.note(TASK, "dismiss", json!({"reason": "A flaky runner"})).await.ok();
     upload(&ci, "4d7e9b1&name=unit", GREEN).await;
     assert_eq!(app.task(TASK).await["attention"], json!([]));
@@ -72,9 +91,13 @@ async fn a_late_failure_blocks_the_pass_and_raises_attention_even_after_the_clos
 #[tokio::test]
 async fn verified_evidence_takes_a_pass_from_every_shard() {
     let (app, ci) = with_ci().await;
-    app.frontend.create("t", packet("backend-agent", json!({"required_evidence": ["commit", "verified_test_report"]}))).await.ok();
+    app.frontend
+        .create("t", packet("backend-agent", json!({"required_evidence": ["commit", "verified_test_report"]})))
+        .await
+        .ok();
     app.backend.take("t").await;
-    let claim = json!({"artifacts": [{"type": "commit", "ref": COMMIT}, {"type": "verified_test_report", "ref": "trust-me"}]});
+    let claim =
+        json!({"artifacts": [{"type": "commit", "ref": COMMIT}, {"type": "verified_test_report", "ref": "trust-me"}]});
     for (shard, file) in [("1/3", GREEN), ("3/3", GREEN), ("2/3", EMPTY), ("2/3", GREEN)] {
         app.backend.send("t", "submit-result", claim.clone()).await.refused(422, "missing_evidence");
         upload(&ci, &format!("4d7e9b1&name=unit&shard={shard}"), file).await;
@@ -87,7 +110,9 @@ async fn verified_evidence_takes_a_pass_from_every_shard() {
 #[tokio::test]
 async fn an_exit_code_outranks_the_file() {
     let (_app, ci) = with_ci().await;
-    ci.post_text("/reports?commit=4d7e9b1&name=unit&exit_code=0", "<testsuite>").await.refused(422, "unreadable_report");
+    ci.post_text("/reports?commit=4d7e9b1&name=unit&exit_code=0", "<testsuite>")
+        .await
+        .refused(422, "unreadable_report");
     assert_eq!(ci.get("/reports?commit=4d7e9b1").await.ok()["items"], json!([]));
     for file in [GREEN, "<testsuite>", ""] {
         assert_eq!(upload(&ci, "4d7e9b1&name=unit&exit_code=1", file).await["verdict"], "fail");
@@ -101,14 +126,19 @@ async fn an_exit_code_outranks_the_file() {
 #[tokio::test]
 async fn a_deployment_stands_for_the_commit_that_runs_there_now() {
     let (app, ci) = with_ci().await;
-    let deploy = async |commit| ci.post("/deployments", json!({"commit": commit, "ref": "https://staging.example.com"})).await.ok();
+    let deploy = async |commit| {
+        ci.post("/deployments", json!({"commit": commit, "ref": "https://staging.example.com"})).await.ok()
+    };
     app.in_progress().await;
     deploy(FULL_HASH).await;
     app.backend.note(TASK, "record", json!({"artifacts": [{"type": "commit", "ref": COMMIT}]})).await.ok();
     assert_eq!(app.task(TASK).await["attention"], json!(["deployed_without_result"]));
     assert_eq!(app.backend.send(TASK, "submit-result", result(COMMIT)).await.ok()["attention"], json!([]));
     deploy("9999999").await;
-    app.frontend.send(TASK, "retest", passing("https://staging.example.com")).await.refused(409, "wrong_version_tested");
+    app.frontend
+        .send(TASK, "retest", passing("https://staging.example.com"))
+        .await
+        .refused(409, "wrong_version_tested");
     deploy(COMMIT).await;
     app.frontend.send(TASK, "retest", passing("https://staging.example.com")).await.ok();
 }
@@ -122,7 +152,11 @@ async fn the_report_command_finds_the_commit_and_loses_no_failure() {
     shell.write("event.json", r#"{"pull_request": {"head": {"sha": "aaaaaaa"}}}"#);
     let reports = async |commit: &str| {
         let page = ci.get(&format!("/reports?commit={commit}")).await.ok();
-        column(&page, "name").into_iter().zip(column(&page, "verdict")).map(|(name, verdict)| format!("{name} {verdict}")).collect::<Vec<_>>()
+        column(&page, "name")
+            .into_iter()
+            .zip(column(&page, "verdict"))
+            .map(|(name, verdict)| format!("{name} {verdict}"))
+            .collect::<Vec<_>>()
     };
     let on_github = "GITHUB_SHA=bbbbbbb GITHUB_EVENT_PATH=event.json GITHUB_JOB=unit taskledger report red.xml absent.xml green.xml";
     shell.run(on_github).await.failed(1, "cannot read absent.xml");
@@ -130,7 +164,10 @@ async fn the_report_command_finds_the_commit_and_loses_no_failure() {
 
     let on_gitlab = "CI_COMMIT_SHA=bbbbbbb CI_MERGE_REQUEST_SOURCE_BRANCH_SHA=ccccccc CI_JOB_NAME='unit 2/3' CI_NODE_INDEX=2 CI_NODE_TOTAL=3";
     shell.run(&format!("{on_gitlab} taskledger report never-written.xml --exit-code 137")).await.ok();
-    assert_has(&ci.get("/reports?commit=ccccccc").await.ok()["items"][0], json!({"name": "unit", "verdict": "fail", "shard": {"index": 2, "of": 3}}));
+    assert_has(
+        &ci.get("/reports?commit=ccccccc").await.ok()["items"][0],
+        json!({"name": "unit", "verdict": "fail", "shard": {"index": 2, "of": 3}}),
+    );
     assert!(reports("bbbbbbb").await.is_empty(), "a merge commit gets no report");
 
     shell.run("taskledger report green.xml").await.failed(1, "pass --commit");

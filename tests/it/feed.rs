@@ -70,7 +70,10 @@ async fn a_stream_is_live_honours_last_event_id_and_ends_with_its_token() {
     let app = App::start().await;
     let streaming = app.backend.with("accept", "text/event-stream");
     let mut stream = streaming.request("GET", "/events").send().await.unwrap();
-    assert_eq!([&stream.headers()["content-type"], &stream.headers()["x-accel-buffering"]], ["text/event-stream", "no"]);
+    assert_eq!(
+        [&stream.headers()["content-type"], &stream.headers()["x-accel-buffering"]],
+        ["text/event-stream", "no"]
+    );
     app.frontend.create("private", json!({})).await.ok();
     app.offered().await;
     let events = read_events(&mut stream, 2).await;

@@ -11,7 +11,10 @@ async fn an_offer_outside_the_allowed_list_raises_attention() {
     narrow.take("t").await;
     for _ in 0..2 {
         let problem = narrow.send("t", "offer", onward("backend-agent")).await.refused(403, "handoff_not_allowed");
-        assert_has(&problem, json!({"changed": false, "valid_roles": ["admin", "frontend-agent", "narrow"], "task": {"version": 4, "seq": 5}}));
+        assert_has(
+            &problem,
+            json!({"changed": false, "valid_roles": ["admin", "frontend-agent", "narrow"], "task": {"version": 4, "seq": 5}}),
+        );
     }
     assert_eq!(app.admin.get("/inbox").await.ok()["items"][0]["attention"], json!(["handoff_not_allowed"]));
     assert_eq!(app.task("t").await["known_facts"], json!([]));
@@ -26,12 +29,20 @@ async fn the_hop_limit_escalates_until_a_human_restarts_the_counts() {
     app.frontend.create("t", packet("a", json!({"max_hops": 1}))).await.ok();
     a.take("t").await;
     let problem = a.send("t", "offer", onward("b")).await.refused(409, "hop_limit");
-    assert_has(&problem, json!({"changed": true, "task": {"state": "BLOCKED", "escalated": true, "waiting_on": "director", "next": []}}));
+    assert_has(
+        &problem,
+        json!({"changed": true, "task": {"state": "BLOCKED", "escalated": true, "waiting_on": "director", "next": []}}),
+    );
     assert_eq!(column(&director.get("/inbox").await.ok(), "task_id"), ["t"]);
-    for (agent, command, body) in [(&a, "resume", json!({})), (&a, "release", because("x")), (&app.frontend, "cancel", because("x"))] {
+    for (agent, command, body) in
+        [(&a, "resume", json!({})), (&a, "release", because("x")), (&app.frontend, "cancel", because("x"))]
+    {
         agent.send("t", command, body).await.refused(409, "escalated");
     }
-    assert_has(&director.send("t", "resume", json!({})).await.ok(), json!({"state": "IN_PROGRESS", "hops": 0, "escalated": false}));
+    assert_has(
+        &director.send("t", "resume", json!({})).await.ok(),
+        json!({"state": "IN_PROGRESS", "hops": 0, "escalated": false}),
+    );
     a.send("t", "offer", onward("b")).await.ok();
     b.take("t").await;
     // At the limit again, the ways back to the creator and up to a human stay open, and are free.
@@ -48,9 +59,16 @@ async fn passing_back_to_an_earlier_owner_escalates() {
     app.backend.send(TASK, "offer", onward("database-agent")).await.ok();
     database.take(TASK).await;
     database.send(TASK, "offer", onward("backend-agent")).await.refused(409, "oscillation");
-    let reassigned = app.admin.send(TASK, "reassign", json!({"to_role": "backend-agent", "reason": "It is the query"})).await.ok();
-    assert_has(&reassigned, json!({"state": "OFFERED", "owner": "admin", "holder": null, "escalated": false, "hops": 0}));
-    assert_has(&app.backend.send(TASK, "decline", because("Busy")).await.ok(), json!({"state": "OPEN", "waiting_on": "admin"}));
+    let reassigned =
+        app.admin.send(TASK, "reassign", json!({"to_role": "backend-agent", "reason": "It is the query"})).await.ok();
+    assert_has(
+        &reassigned,
+        json!({"state": "OFFERED", "owner": "admin", "holder": null, "escalated": false, "hops": 0}),
+    );
+    assert_has(
+        &app.backend.send(TASK, "decline", because("Busy")).await.ok(),
+        json!({"state": "OPEN", "waiting_on": "admin"}),
+    );
 }
 
 #[tokio::test]
@@ -71,7 +89,10 @@ async fn usage_past_the_budget_is_recorded_and_escalates() {
     let app = App::start().await;
     app.frontend.create("t", json!({"budget": {"tokens": 1000, "cost": 0.3}})).await.ok();
     app.frontend.note("t", "usage", json!({"tokens": 1000, "cost": 0.1})).await.ok();
-    assert_has(&app.frontend.note("t", "usage", json!({"cost": 0.2})).await.ok(), json!({"escalated": false, "version": 1}));
+    assert_has(
+        &app.frontend.note("t", "usage", json!({"cost": 0.2})).await.ok(),
+        json!({"escalated": false, "version": 1}),
+    );
     assert_eq!(app.frontend.note("t", "usage", json!({"tokens": 1})).await.ok()["escalated"], true);
     app.admin.send("t", "resume", json!({})).await.ok();
     assert_eq!(app.frontend.note("t", "usage", json!({"tokens": 5})).await.ok()["escalated"], false);
@@ -90,14 +111,21 @@ async fn a_gate_sees_the_signed_packet_and_fails_closed() {
         let answering = async {
             let call = gate.next().await;
             assert!(call.verifies_with(&secret));
-            assert_has(&call.body, json!({"task_id": "t", "from_role": "gated", "to_role": "backend-agent", "goal": "Fix it", "acceptance": ["x"]}));
+            assert_has(
+                &call.body,
+                json!({"task_id": "t", "from_role": "gated", "to_role": "backend-agent", "goal": "Fix it", "acceptance": ["x"]}),
+            );
             // No lock is held while the gate thinks.
             app.admin.note("t", "messages", json!({"text": "Meanwhile"})).await.ok();
             call.answer(status, answer);
         };
         tokio::join!(gated.note("t", "offer", offer.clone()), answering).0
     };
-    for (status, answer, words) in [(200, r#"{"allow": false, "reason": "Finish it yourself"}"#, "Finish it yourself"), (500, r#"{"allow": true}"#, "500"), (200, "yes", "its answer")] {
+    for (status, answer, words) in [
+        (200, r#"{"allow": false, "reason": "Finish it yourself"}"#, "Finish it yourself"),
+        (500, r#"{"allow": true}"#, "500"),
+        (200, "yes", "its answer"),
+    ] {
         let problem = offer_while_gate_says(status, answer).await.refused(403, "gate_refused");
         assert!(problem["detail"].as_str().unwrap().contains(words) && problem["task"]["state"] == "OPEN", "{problem}");
     }

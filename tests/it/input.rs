@@ -9,7 +9,10 @@ fn utf16(text: &str) -> Vec<u8> {
 #[tokio::test]
 async fn a_packet_reads_the_same_however_it_was_saved() {
     let app = App::start().await;
-    let as_json = format!("{:#}", taskledger::api::document::parse(HANDOFF.as_bytes(), taskledger::api::document::Syntax::Yaml).unwrap());
+    let as_json = format!(
+        "{:#}",
+        taskledger::api::document::parse(HANDOFF.as_bytes(), taskledger::api::document::Syntax::Yaml).unwrap()
+    );
     let savings: [fn(&str) -> Vec<u8>; 5] = [
         |text| text.into(),
         |text| format!("\u{feff}{text}").into(),
@@ -18,7 +21,9 @@ async fn a_packet_reads_the_same_however_it_was_saved() {
         utf16,
     ];
     let mut read = Vec::new();
-    for (number, (text, save)) in [HANDOFF, &as_json].into_iter().flat_map(|text| savings.map(|save| (text, save))).enumerate() {
+    for (number, (text, save)) in
+        [HANDOFF, &as_json].into_iter().flat_map(|text| savings.map(|save| (text, save))).enumerate()
+    {
         app.frontend.post_text("/tasks", save(&text.replace(TASK, &format!("t{number}")))).await.ok();
         let task = app.task(&format!("t{number}")).await;
         read.push(["goal", "known_facts", "acceptance", "authority", "next_required"].map(|field| task[field].clone()));
@@ -32,11 +37,21 @@ async fn text_stays_as_typed() {
     let yaml = "task_id: 007\ngoal: 1.10\nknown_facts:\n- version: 1.10\n- commit: 0123456\n- hash: 1234e567\n- cached: no\n- 0x1F\nlabels: {1.0: true}";
     app.frontend.post_text("/tasks", yaml).await.ok();
     let task = app.task("007").await;
-    assert_eq!(column(&task["known_facts"], "statement"), ["version: 1.10", "commit: 0123456", "hash: 1234e567", "cached: no", "0x1F"]);
+    assert_eq!(
+        column(&task["known_facts"], "statement"),
+        ["version: 1.10", "commit: 0123456", "hash: 1234e567", "cached: no", "0x1F"]
+    );
     assert_has(&task, json!({"goal": "1.10", "labels": {"1.0": "true"}}));
 
     let json = r#"{"task_id": "ID", "goal": "\ud83d\ude00 a\/b", "artifacts": [{"ref": "r", "version": 1.10}]}"#;
-    Reply::of(app.frontend.request("POST", "/tasks").header("content-type", "application/json; charset=utf-8").body(json.replace("ID", "a"))).await.ok();
+    Reply::of(
+        app.frontend
+            .request("POST", "/tasks")
+            .header("content-type", "application/json; charset=utf-8")
+            .body(json.replace("ID", "a")),
+    )
+    .await
+    .ok();
     app.frontend.post_text("/tasks", json.replace("ID", "b")).await.ok();
     for id in ["a", "b"] {
         let task = app.task(id).await;
@@ -66,11 +81,26 @@ async fn faults_of_form_are_named() {
     for (body, words) in cases {
         app.frontend.post_text("/tasks", body).await.invalid(words);
     }
-    for body in [&b"goal: [a"[..], b"goal: \xff", b"goal: a\n---\ngoal: b", b"goal: !important fix", b"goal: *nowhere", b"? [a]\n: b"] {
+    for body in [
+        &b"goal: [a"[..],
+        b"goal: \xff",
+        b"goal: a\n---\ngoal: b",
+        b"goal: !important fix",
+        b"goal: *nowhere",
+        b"? [a]\n: b",
+    ] {
         app.frontend.post_text("/tasks", body).await.refused(400, "malformed_body");
     }
-    Reply::of(app.frontend.request("POST", "/tasks").header("content-type", "application/json").body("goal: a")).await.refused(400, "malformed_body");
-    for (query, words) in [("limit=501", "from 1 to 500"), ("state=DONE", "one of OPEN"), ("cursor=x", "cursor"), ("label=x", "key=value"), ("q=a&q=b", "twice")] {
+    Reply::of(app.frontend.request("POST", "/tasks").header("content-type", "application/json").body("goal: a"))
+        .await
+        .refused(400, "malformed_body");
+    for (query, words) in [
+        ("limit=501", "from 1 to 500"),
+        ("state=DONE", "one of OPEN"),
+        ("cursor=x", "cursor"),
+        ("label=x", "key=value"),
+        ("q=a&q=b", "twice"),
+    ] {
         app.frontend.get(&format!("/tasks?{query}")).await.invalid(words);
     }
     app.frontend.get("/inbox?wait=56").await.invalid("`wait` must be a number from 0 to 55");
@@ -91,9 +121,12 @@ async fn limits_are_refused_by_name() {
     for depth in [33, 300, 200_000] {
         let deep = format!("{{\"goal\": {}{}}}", "[".repeat(depth), "]".repeat(depth));
         app.frontend.post_text("/tasks", &deep).await.invalid("nesting");
-        Reply::of(app.frontend.request("POST", "/tasks").header("content-type", "application/json").body(deep)).await.invalid("nesting");
+        Reply::of(app.frontend.request("POST", "/tasks").header("content-type", "application/json").body(deep))
+            .await
+            .invalid("nesting");
     }
-    let laughs: String = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).collect();
+    let laughs: String =
+        (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).collect();
     app.frontend.post_text("/tasks", format!("a0: &a0 ha\n{laughs}")).await.invalid("aliases");
 
     let facts = |range: std::ops::Range<u32>| json!({"known_facts": range.map(|number| format!("Fact {number}")).collect::<Vec<_>>()});
@@ -107,9 +140,14 @@ async fn checks_come_in_the_promised_order() {
     let app = App::start().await;
     let stranger = app.admin.role("stranger", json!({})).await;
     app.offered().await;
-    Agent::new(&app.server.url(), "wrong").note("absent", "accept", json!({"bad": 1})).await.refused(401, "unauthenticated");
+    Agent::new(&app.server.url(), "wrong")
+        .note("absent", "accept", json!({"bad": 1}))
+        .await
+        .refused(401, "unauthenticated");
     stranger.note(TASK, "accept", json!({"bad": 1})).await.refused(422, "invalid_input");
-    assert!(stranger.note(TASK, "accept", json!({"expected_version": 9})).await.refused(404, "not_found")["task"].is_null());
+    assert!(
+        stranger.note(TASK, "accept", json!({"expected_version": 9})).await.refused(404, "not_found")["task"].is_null()
+    );
     app.frontend.note(TASK, "accept", json!({"expected_version": 9})).await.refused(409, "version_conflict");
     app.backend.send(TASK, "accept", json!({"actor": "admin"})).await.refused(403, "actor_mismatch");
     app.backend.send(TASK, "retest", passing(COMMIT)).await.refused(403, "forbidden");

@@ -24,7 +24,10 @@ async fn a_task_waits_for_its_dependencies_without_stalling() {
     assert_eq!(app.backend.post("/claim", json!({})).await.status, 204);
     app.frontend.send("dropped", "cancel", because("No")).await.ok();
     assert_eq!(app.task("second").await["attention"], json!(["dependency_canceled"]));
-    assert_eq!(app.frontend.send("second", "amend", json!({"depends_on": ["first"]})).await.ok()["attention"], json!([]));
+    assert_eq!(
+        app.frontend.send("second", "amend", json!({"depends_on": ["first"]})).await.ok()["attention"],
+        json!([])
+    );
     app.pass(1).await;
     assert_has(&app.backend.post("/claim", json!({})).await.ok(), json!({"task_id": "second", "attention": []}));
     assert_eq!(app.event_types("second").await.iter().filter(|kind| *kind == "attention_raised").count(), 1);
@@ -38,7 +41,10 @@ async fn a_block_on_a_task_lifts_when_that_one_ends() {
     app.backend.send(TASK, "block", json!({"reason": "Needs the index", "on_task": "other"})).await.ok();
     finish(&app, "other").await;
     assert_eq!(app.task(TASK).await["state"], "IN_PROGRESS");
-    app.backend.send(TASK, "block", json!({"reason": "x", "on_task": "other"})).await.refused(409, "illegal_transition");
+    app.backend
+        .send(TASK, "block", json!({"reason": "x", "on_task": "other"}))
+        .await
+        .refused(409, "illegal_transition");
 }
 
 #[tokio::test]
@@ -60,7 +66,8 @@ async fn cycles_are_refused_across_all_kinds_of_link() {
         let [a, b] = ["a", "b"].map(|name| format!("{name}{round}"));
         tokio::join!(agent.create(&a, json!({})), agent.create(&b, json!({})));
         let depending = |on: &str| json!({"expected_version": 1, "depends_on": [on]});
-        let (one, other) = tokio::join!(agent.note(&a, "amend", depending(&b)), elsewhere.note(&b, "amend", depending(&a)));
+        let (one, other) =
+            tokio::join!(agent.note(&a, "amend", depending(&b)), elsewhere.note(&b, "amend", depending(&a)));
         assert_eq!(one.status + other.status, 200 + 409);
     }
 }
@@ -71,7 +78,10 @@ async fn a_parent_is_submitted_only_after_its_children() {
     app.in_progress().await;
     offer(&app, "child", json!({"parent": TASK})).await;
     app.backend.instance("peer").create("x", json!({"parent": TASK})).await.refused(403, "forbidden");
-    assert_eq!(app.backend.send(TASK, "submit-result", result(COMMIT)).await.refused(409, "children_open")["missing"], json!(["child"]));
+    assert_eq!(
+        app.backend.send(TASK, "submit-result", result(COMMIT)).await.refused(409, "children_open")["missing"],
+        json!(["child"])
+    );
     finish(&app, "child").await;
     assert_eq!(app.event_types(TASK).await.last().unwrap(), "children_ended");
     app.backend.send(TASK, "submit-result", result(COMMIT)).await.ok();
@@ -85,7 +95,10 @@ async fn canceling_reaches_descendants_but_no_agent_ends_an_escalation_that_way(
     for (id, parent) in [("child", TASK), ("grandchild", "child"), ("escalated", TASK)] {
         app.backend.create(id, json!({"parent": parent, "goal": "A private matter"})).await.ok();
     }
-    assert!(!app.frontend.context(TASK, "").await.contains("private") && app.task(TASK).await["children"] == json!(["child", "escalated"]));
+    assert!(
+        !app.frontend.context(TASK, "").await.contains("private")
+            && app.task(TASK).await["children"] == json!(["child", "escalated"])
+    );
     app.backend.send("escalated", "escalate", because("Look at this")).await.ok();
     app.frontend.send(TASK, "cancel", because("Not needed")).await.ok();
     assert_eq!(column(&app.backend.get("/tasks?state=CANCELED").await.ok(), "task_id"), ["grandchild", "child", TASK]);

@@ -33,13 +33,22 @@ const CASES: &[(&str, &str)] = &[
     (include_str!("../fixtures/reports/pytest.xml"), "6 2 1 1 2 fail"),
     (include_str!("../fixtures/reports/node.xml"), "5 2 1 0 2 fail"),
     (include_str!("../fixtures/reports/node.tap"), "5 2 1 0 2 fail"),
-    ("<testsuites tests='9'><testsuite><testsuite><testcase name='a'/><testcase name='a'/></testsuite></testsuite></testsuites>", "2 2 0 0 0 pass"),
-    ("<testsuite><testcase><skipped/><error/><failure/></testcase><testcase><failure/><skipped/></testcase></testsuite>", "2 0 1 1 0 fail"),
+    (
+        "<testsuites tests='9'><testsuite><testsuite><testcase name='a'/><testcase name='a'/></testsuite></testsuite></testsuites>",
+        "2 2 0 0 0 pass",
+    ),
+    (
+        "<testsuite><testcase><skipped/><error/><failure/></testcase><testcase><failure/><skipped/></testcase></testsuite>",
+        "2 0 1 1 0 fail",
+    ),
     ("<testsuite><testcase status='notrun'/><testcase result='suppressed'/></testsuite>", "2 0 0 0 2 no_evidence"),
     ("<testsuite failures='1'><testcase><flakyFailure/></testcase></testsuite>", "1 1 0 0 0 pass"),
     ("<testsuite failures='1'><testcase/></testsuite>", "1 1 0 0 0 fail"),
     ("<testsuite><error message='setup'/><testcase/></testsuite>", "1 1 0 0 0 fail"),
-    ("<testsuite><testcase name='\x1b[31m\0'><system-out>\x08 & <![CDATA[<testcase/>]]]]></system-out><!-- <failure/> --></testcase></testsuite>", "1 1 0 0 0 pass"),
+    (
+        "<testsuite><testcase name='\x1b[31m\0'><system-out>\x08 & <![CDATA[<testcase/>]]]]></system-out><!-- <failure/> --></testcase></testsuite>",
+        "1 1 0 0 0 pass",
+    ),
     ("<!DOCTYPE testsuite><testsuite><testcase/></testsuite>", "1 1 0 0 0 pass"),
     ("<testsuite><testcase/>", UNREADABLE),
     ("<testsuite><testcase></testsuite>", UNREADABLE),
@@ -50,7 +59,10 @@ const CASES: &[(&str, &str)] = &[
          </UnitTestResult><UnitTestResult outcome='Timeout'/><UnitTestResult outcome='NotExecuted'/></Results></TestRun>",
         "4 1 1 1 1 fail",
     ),
-    ("<TestRun><Results><UnitTestResult outcome='Passed'/></Results><ResultSummary outcome='Aborted'/></TestRun>", "1 1 0 0 0 fail"),
+    (
+        "<TestRun><Results><UnitTestResult outcome='Passed'/></Results><ResultSummary outcome='Aborted'/></TestRun>",
+        "1 1 0 0 0 fail",
+    ),
     ("ok\nnot ok 2 # todo later\nok 3 a \\# SKIP b#skip\n1..3", "3 2 0 0 1 pass"),
     ("1..3\nok 1\nok 2\n", "2 2 0 0 0 fail"),
     ("1..1\nok 1\n  ---\n  log: |\n    not ok 7\n    ...\n    1..9\n  ...\n", "1 1 0 0 0 pass"),
@@ -58,7 +70,10 @@ const CASES: &[(&str, &str)] = &[
     ("TAP version 14\nok 1\nok 2\n", UNREADABLE),
     ("All tests passed\n", UNREADABLE),
     (r#"{"results": {"tests": [{"status": "passed"}, {"status": "pending"}, {"status": "other"}]}}"#, "3 1 0 0 2 pass"),
-    ("{\"results\": {\"tests\": [{\"name\": \"a\\ud83d\", \"status\": \"failed\", \"trace\": \"\x1b\n\"}]}}", "1 0 1 0 0 fail"),
+    (
+        "{\"results\": {\"tests\": [{\"name\": \"a\\ud83d\", \"status\": \"failed\", \"trace\": \"\x1b\n\"}]}}",
+        "1 0 1 0 0 fail",
+    ),
     (r#"{"results": {"summary": {"failed": 1}, "tests": [{"status": "passed"}]}}"#, "1 1 0 0 0 fail"),
     (r#"{"results": {"tests": [{"status": "passed"}"#, UNREADABLE),
     (r#"{"name": "package"}"#, UNREADABLE),
@@ -69,7 +84,12 @@ const CASES: &[(&str, &str)] = &[
 fn totals_follow_the_rules_however_the_file_was_saved() {
     for (file, expected) in CASES {
         let utf16: Vec<u8> = format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for saved in [file.as_bytes(), format!("\u{feff}{}", file.replace('\n', "\r\n")).as_bytes(), format!("\n{file}\n\n").as_bytes(), &utf16] {
+        for saved in [
+            file.as_bytes(),
+            format!("\u{feff}{}", file.replace('\n', "\r\n")).as_bytes(),
+            format!("\n{file}\n\n").as_bytes(),
+            &utf16,
+        ] {
             assert_eq!(outcome(saved), *expected, "{file}");
             assert_eq!(outcome(Trickle(saved)), *expected, "{file}");
         }
@@ -79,21 +99,31 @@ fn totals_follow_the_rules_however_the_file_was_saved() {
 #[test]
 fn a_report_that_is_cut_short_never_passes() {
     for (file, _) in CASES.iter().filter(|(_, outcome)| outcome.ends_with("fail")) {
-        let passing_cut = (0..file.trim_end().len()).find(|length| outcome(&file.as_bytes()[..*length]).ends_with("pass"));
+        let passing_cut =
+            (0..file.trim_end().len()).find(|length| outcome(&file.as_bytes()[..*length]).ends_with("pass"));
         assert!(passing_cut.is_none() || file.starts_with("1..1\n    ok"), "cut at {passing_cut:?}: {file}");
     }
 }
 
 #[test]
 fn failures_keep_their_words_and_resolve_no_entity() {
-    let failure = |file: &[u8]| read(file).0.unwrap().failures.into_iter().map(|failure| format!("{}: {}", failure.name, failure.message)).collect::<String>();
+    let failure = |file: &[u8]| {
+        read(file)
+            .0
+            .unwrap()
+            .failures
+            .into_iter()
+            .map(|failure| format!("{}: {}", failure.name, failure.message))
+            .collect::<String>()
+    };
     let xml = "<testsuite><testcase classname='导出' name='a&lt;b'><failure message='&xxe; &#33;'>\x1b[31m1 &amp; 2<![CDATA[ &lt;]]></failure></testcase></testsuite>";
     assert_eq!(failure(xml.as_bytes()), "导出.a<b: &xxe; !\n1 & 2 &lt;");
     let gbk = encoding_rs::GBK.encode("<?xml version='1.0' encoding='GBK'?><testsuite><testcase name='导出'><error>超时</error></testcase></testsuite>").0;
     assert_eq!(failure(&gbk), "导出: 超时");
     assert_eq!(failure(b"<testsuite><testcase name='a\xff'><error/></testcase></testsuite>"), "a\u{fffd}: ");
     assert_eq!(failure(b"1..1\nnot ok 1 - adds\n# got 3\n"), "adds: got 3");
-    let many = read(format!("<testsuite>{}</testsuite>", "<testcase><failure/></testcase>".repeat(500)).as_bytes()).0.unwrap();
+    let many =
+        read(format!("<testsuite>{}</testsuite>", "<testcase><failure/></testcase>".repeat(500)).as_bytes()).0.unwrap();
     assert_eq!((many.totals.failed, many.failures.len()), (500, 20));
 }
 
@@ -104,7 +134,10 @@ async fn hostile_and_huge_reports_leave_memory_flat() {
     let served = Served::start(process::serve(home.path()).env("TASKLEDGER_DATABASE_URL", database.url())).await;
     let peak_kilobytes = || {
         let status = std::fs::read_to_string(format!("/proc/{}/status", served.child.id().unwrap())).unwrap();
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()).unwrap()
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok())
+            .unwrap()
     };
     let upload = async |file: String| served.admin.post_text("/reports?commit=4d7e9b1&name=unit", file).await;
     upload("1..0".into()).await.ok();
@@ -127,8 +160,10 @@ async fn hostile_and_huge_reports_leave_memory_flat() {
         let problem = upload(file).await.refused(422, "unreadable_report");
         assert!(problem["detail"].as_str().unwrap().contains(words), "{problem}");
     }
-    let endless = futures_util::stream::iter(std::iter::repeat_n(vec![b'\n'; 1 << 20], 66).map(Ok::<_, std::io::Error>));
-    let chunked = served.admin.request("POST", "/reports?commit=4d7e9b1&name=unit").body(reqwest::Body::wrap_stream(endless));
+    let endless =
+        futures_util::stream::iter(std::iter::repeat_n(vec![b'\n'; 1 << 20], 66).map(Ok::<_, std::io::Error>));
+    let chunked =
+        served.admin.request("POST", "/reports?commit=4d7e9b1&name=unit").body(reqwest::Body::wrap_stream(endless));
     Reply::of(chunked).await.refused(413, "too_large");
     assert!(peak_kilobytes() - before < 30 * 1024, "it grew from {before} to {} kB", peak_kilobytes());
 }

@@ -9,7 +9,13 @@ use std::path::Path;
 use taskledger::embedded::{Postgres, download};
 
 fn postmaster(home: &Path) -> u32 {
-    std::fs::read_to_string(home.join("data/postgres/data/postmaster.pid")).unwrap().lines().next().unwrap().parse().unwrap()
+    std::fs::read_to_string(home.join("data/postgres/data/postmaster.pid"))
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -22,7 +28,10 @@ async fn kill_9_loses_no_acknowledged_write_and_leaves_no_postgres() {
         let (admin, acknowledge) = (admin.clone(), acknowledge.clone());
         tokio::spawn(async move {
             for id in (0..10_000).map(|number| format!("t{writer}-{number}")) {
-                let Ok(reply) = admin.request("POST", "/tasks").json(&json!({"task_id": id, "goal": "x"})).send().await else { return };
+                let Ok(reply) = admin.request("POST", "/tasks").json(&json!({"task_id": id, "goal": "x"})).send().await
+                else {
+                    return;
+                };
                 assert_eq!(reply.status(), 201);
                 acknowledge.send(id).unwrap();
             }
@@ -50,7 +59,9 @@ async fn it_needs_no_setup_survives_its_postgres_and_drains_on_sigterm() {
     let mut shell = Shell::of(&Agent::new("", ""));
     let home = shell.home.path();
     let mut command = process::serve(home);
-    let served = Served::start(command.env_remove("TASKLEDGER_ADMIN_TOKEN").env("DATABASE_URL", "postgres://the-users-own-app")).await;
+    let served =
+        Served::start(command.env_remove("TASKLEDGER_ADMIN_TOKEN").env("DATABASE_URL", "postgres://the-users-own-app"))
+            .await;
     assert_eq!(std::fs::metadata(home.join("data/admin-token")).unwrap().permissions().mode() & 0o777, 0o600);
     let admin = Agent::new(&served.admin.url, shell.read("data/admin-token").trim());
     let mut db = taskledger::store::connect(&Postgres::running_in(&home.join("data")).unwrap()).await.unwrap();
@@ -91,7 +102,10 @@ async fn it_runs_as_an_ordinary_user() {
         std::os::unix::fs::chown(&home, Some(nobody.uid.as_raw()), None).unwrap();
         command.uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw());
     }
-    command.args(["serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN_TOKEN]).env_remove("TASKLEDGER_DATA_DIR").env("TASKLEDGER_LOG", "error");
+    command
+        .args(["serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN_TOKEN])
+        .env_remove("TASKLEDGER_DATA_DIR")
+        .env("TASKLEDGER_LOG", "error");
     let served = Served::start(command.current_dir(&home)).await;
     served.admin.create("t", json!({})).await.ok();
     assert!(served.stop(Signal::SIGINT).await.success());

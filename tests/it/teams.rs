@@ -20,14 +20,18 @@ async fn frontend_and_backend() {
     frontend.post_text("/tasks", HANDOFF).await.ok();
     backend.take(TASK).await;
     backend.send(TASK, "submit-result", result(COMMIT)).await.ok();
-    assert_eq!(frontend.post("/authorize", json!({"task_id": TASK, "tool": "browser", "resource": "staging"})).await.ok()["allowed"], true);
+    assert_eq!(
+        frontend.post("/authorize", json!({"task_id": TASK, "tool": "browser", "resource": "staging"})).await.ok()["allowed"],
+        true
+    );
     assert_eq!(frontend.send(TASK, "retest", passing(COMMIT)).await.ok()["state"], "CLOSED");
 }
 
 #[tokio::test]
 async fn a_ticket_climbs_the_support_desk() {
     let app = App::start().await;
-    let [intake, l1, l2, engineering, director] = team(&app, "support-desk", ["intake", "l1", "l2", "engineering", "director"]).await;
+    let [intake, l1, l2, engineering, director] =
+        team(&app, "support-desk", ["intake", "l1", "l2", "engineering", "director"]).await;
     intake.post_text("/tasks", include_str!("../../examples/ticket.yaml")).await.ok();
     let ticket = "ticket-881";
     l1.take(ticket).await;
@@ -35,16 +39,34 @@ async fn a_ticket_climbs_the_support_desk() {
     l1.send(ticket, "offer", onward("engineering")).await.refused(403, "handoff_not_allowed");
 
     app.pass(901).await;
-    assert_has(&app.task(ticket).await, json!({"offered_to": "l2", "owner": "director", "holder": null, "attention": ["sla_breached"]}));
+    assert_has(
+        &app.task(ticket).await,
+        json!({"offered_to": "l2", "owner": "director", "holder": null, "attention": ["sla_breached"]}),
+    );
     assert_eq!(column(&director.get("/inbox").await.ok(), "task_id"), [ticket]);
     assert_eq!(l2.take(ticket).await["attention"], json!([]));
     assert!(may(&l2, ticket, "refund").await && !may(&l1, ticket, "kb_search").await);
 
-    l2.send(ticket, "offer", merged(onward("engineering"), json!({"authority": {"allowed_tools": ["patch_write"]}, "sentiment": "angry"}))).await.ok();
+    l2.send(
+        ticket,
+        "offer",
+        merged(onward("engineering"), json!({"authority": {"allowed_tools": ["patch_write"]}, "sentiment": "angry"})),
+    )
+    .await
+    .ok();
     engineering.take(ticket).await;
-    assert!(may(&engineering, ticket, "patch_write").await && engineering.context(ticket, "").await.contains("customer's mood: angry"));
-    engineering.send(ticket, "submit-result", json!({"artifacts": [{"type": "resolution", "ref": "kb://double-charge"}]})).await.ok();
-    intake.send(ticket, "retest", json!({"passed": true, "tested": "kb://double-charge", "criteria_met": ["C1", "C2"]})).await.ok();
+    assert!(
+        may(&engineering, ticket, "patch_write").await
+            && engineering.context(ticket, "").await.contains("customer's mood: angry")
+    );
+    engineering
+        .send(ticket, "submit-result", json!({"artifacts": [{"type": "resolution", "ref": "kb://double-charge"}]}))
+        .await
+        .ok();
+    intake
+        .send(ticket, "retest", json!({"passed": true, "tested": "kb://double-charge", "criteria_met": ["C1", "C2"]}))
+        .await
+        .ok();
 }
 
 #[tokio::test]
@@ -52,15 +74,22 @@ async fn an_orchestrator_fans_out_compares_and_gets_control_back() {
     let app = App::start().await;
     let roles = ["orchestrator", "fixer", "database-investigator", "network-investigator", "code-investigator"];
     let [orchestrator, fixer, investigators @ ..] = team(&app, "orchestrator", roles).await;
-    orchestrator.create("why", json!({"acceptance": ["Exports finish"], "known_facts": [{"request_id": "req-1"}]})).await.ok();
+    orchestrator
+        .create("why", json!({"acceptance": ["Exports finish"], "known_facts": [{"request_id": "req-1"}]}))
+        .await
+        .ok();
     orchestrator.send("why", "start", json!({})).await.ok();
     for (role, investigator) in roles[2..].iter().zip(&investigators) {
         orchestrator.create(role, packet(role, json!({"parent": "why", "required_evidence": ["finding"]}))).await.ok();
         assert_eq!(investigator.post("/claim", json!({})).await.ok()["task_id"], *role);
         assert!(investigator.context(role, "").await.contains("req-1"));
-        let finding = json!({"summary": format!("Verdict of {role}"), "artifacts": [{"type": "finding", "ref": "doc://1"}]});
+        let finding =
+            json!({"summary": format!("Verdict of {role}"), "artifacts": [{"type": "finding", "ref": "doc://1"}]});
         investigator.send(role, "submit-result", finding).await.ok();
-        orchestrator.send(role, "retest", json!({"passed": true, "tested": "doc://1", "criteria_met": ["C1"]})).await.ok();
+        orchestrator
+            .send(role, "retest", json!({"passed": true, "tested": "doc://1", "criteria_met": ["C1"]}))
+            .await
+            .ok();
     }
     assert_eq!(orchestrator.context("why", "").await.matches("result: Verdict of").count(), 3);
 

@@ -20,7 +20,9 @@ async fn the_inbox_and_claims_go_by_urgency() {
 #[tokio::test]
 async fn an_inbox_cursor_gives_only_what_is_new() {
     let app = App::start().await;
-    let after = async |page: &Value, wait| app.backend.get(&format!("/inbox?wait={wait}&after={}", page["next_cursor"].as_str().unwrap())).await.ok();
+    let after = async |page: &Value, wait| {
+        app.backend.get(&format!("/inbox?wait={wait}&after={}", page["next_cursor"].as_str().unwrap())).await.ok()
+    };
     app.offered().await;
     let page = app.backend.get("/inbox?wait=30").await.ok();
     assert_eq!(column(&page, "task_id"), [TASK]);

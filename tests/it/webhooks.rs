@@ -49,7 +49,11 @@ async fn a_dead_delivery_can_be_sent_again() {
     for _ in 0..4 {
         receiver.next().await.answer(503, ());
     }
-    let dead = delivery_becomes(&app, json!({"status": "dead", "attempts": 4, "last_error": "the receiver answered 503 Service Unavailable"})).await;
+    let dead = delivery_becomes(
+        &app,
+        json!({"status": "dead", "attempts": 4, "last_error": "the receiver answered 503 Service Unavailable"}),
+    )
+    .await;
     app.admin.post(&format!("/deliveries/{}/retry", dead["id"].as_str().unwrap()), json!({})).await.ok();
     assert_eq!(receiver.next().await.id(), dead["id"]);
     delivery_becomes(&app, json!({"status": "delivered", "attempts": 5})).await;
@@ -86,10 +90,14 @@ async fn a_receiver_that_hangs_delays_no_other() {
 #[tokio::test]
 async fn a_subscription_keeps_to_its_role_and_types() {
     let app = App::start().await;
-    let (mut receiver, subscription) = subscribed(&app, json!({"role": "backend-agent", "types": ["created", "taskledger.task.accepted"]})).await;
+    let (mut receiver, subscription) =
+        subscribed(&app, json!({"role": "backend-agent", "types": ["created", "taskledger.task.accepted"]})).await;
     app.frontend.create("private", json!({})).await.ok();
     app.in_progress().await;
-    assert_eq!(column(&app.admin.get(&format!("/tasks/{TASK}/deliveries")).await.ok(), "type"), ["created", "accepted"]);
+    assert_eq!(
+        column(&app.admin.get(&format!("/tasks/{TASK}/deliveries")).await.ok(), "type"),
+        ["created", "accepted"]
+    );
     assert_eq!(app.admin.get("/tasks/private/deliveries").await.ok()["items"], json!([]));
     assert_eq!(receiver.next().await.body["subject"], TASK);
     assert!(!app.admin.get("/subscriptions").await.text.contains("whsec_"));
@@ -99,17 +107,25 @@ async fn a_subscription_keeps_to_its_role_and_types() {
 
 #[test]
 fn only_public_or_allowed_addresses_are_reachable() {
-    let reachable = |address: &str, allowed: &[&str]| is_reachable(address.parse().unwrap(), &allowed.iter().map(|net| net.parse().unwrap()).collect::<Vec<_>>());
+    let reachable = |address: &str, allowed: &[&str]| {
+        is_reachable(address.parse().unwrap(), &allowed.iter().map(|net| net.parse().unwrap()).collect::<Vec<_>>())
+    };
     let private = "127.0.0.1 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 169.254.169.254 100.64.0.1 224.0.0.1 255.255.255.255 \
         ::1 :: fe80::1 fd00::1 ff02::1 ::ffff:127.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: ::10.0.0.1";
     assert_eq!(private.split_whitespace().find(|address| reachable(address, &[])), None);
-    assert_eq!(["8.8.8.8", "172.32.0.1", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"].into_iter().find(|address| !reachable(address, &[])), None);
+    assert_eq!(
+        ["8.8.8.8", "172.32.0.1", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"]
+            .into_iter()
+            .find(|address| !reachable(address, &[])),
+        None
+    );
     assert!(reachable("::ffff:10.0.0.1", &["10.0.0.0/8"]) && !reachable("192.168.0.1", &["10.0.0.0/8"]));
 }
 
 #[tokio::test]
 async fn loopback_is_out_of_reach_by_default() {
-    let (app, mut receiver) = (App::start_with(|settings| settings.webhook_allow.clear()).await, Receiver::start().await);
+    let (app, mut receiver) =
+        (App::start_with(|settings| settings.webhook_allow.clear()).await, Receiver::start().await);
     for host in ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "2130706433", "0x7f.1"] {
         let url = receiver.url.replace("127.0.0.1", host);
         app.admin.post("/subscriptions", json!({"url": url})).await.invalid("TASKLEDGER_WEBHOOK_ALLOW");

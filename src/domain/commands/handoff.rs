@@ -45,9 +45,9 @@ impl Draft<'_> {
         if let Some(question) = &accept.question {
             return self.ask(&Ask { question: question.clone(), missing: accept.missing.clone(), to_role: None });
         }
-        self.emit(Change::Accepted);
+        self.emit(self.accepted());
         if accept.transition == Some(AcceptAs::InProgress) {
-            self.emit(Change::Started);
+            self.emit(self.started());
         }
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Draft<'_> {
             return Err(Code::IllegalTransition.because("There is nothing to claim here any more."));
         }
         let (verb, change) = match self.task.state() {
-            State::Offered => (Verb::Accept, Change::Accepted),
+            State::Offered => (Verb::Accept, self.accepted()),
             _ => (Verb::Takeover, Change::TakenOver),
         };
         permit(verb, &self.task, self.caller)?;

@@ -60,7 +60,7 @@ impl<'a> Draft<'a> {
             Command::Accept(accept) => self.accept(accept)?,
             Command::Decline(rejection) => self.emit(Change::Declined(rejection.clone())),
             Command::Withdraw(rejection) => self.emit(Change::Withdrawn(rejection.clone())),
-            Command::Start => self.emit(Change::Started),
+            Command::Start => self.emit(self.started()),
             Command::SubmitResult(result) => self.submit_result(result)?,
             Command::Retest(retest) => self.retest(retest)?,
             Command::Ask(ask) => self.ask(ask)?,
@@ -122,6 +122,7 @@ impl<'a> Draft<'a> {
             version: 0,
             change,
             actor: actor.role.clone(),
+            human: actor.is_human(),
             token_id: actor.seat.token_id.clone(),
             instance: actor.seat.instance.clone(),
             user: actor.user.clone(),
@@ -184,6 +185,14 @@ impl<'a> Draft<'a> {
             .get(id)
             .filter(|task| task.is_visible_to(self.caller))
             .ok_or_else(|| Refusal::no_task(id))
+    }
+
+    fn accepted(&self) -> Change {
+        Change::Accepted { finish_within_seconds: self.world.team.role(&self.caller.role).finish_within_seconds }
+    }
+
+    fn started(&self) -> Change {
+        Change::Started { finish_within_seconds: self.owner_role().finish_within_seconds }
     }
 
     fn escalation(&self, cause: Cause, reason: String) -> Change {

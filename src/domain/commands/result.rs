@@ -16,7 +16,7 @@ impl Draft<'_> {
         self.check_evidence(&result.artifacts)?;
         self.check_children_ended()?;
         if self.task.phase == State::Accepted {
-            self.emit(Change::Started);
+            self.emit(self.started());
         }
         self.emit(Change::ResultSubmitted(Submission {
             artifacts: result.artifacts.clone(),

@@ -34,7 +34,9 @@ fn state_by_command_by_caller() {
     let mut table = String::new();
     for (situation, steps) in SITUATIONS {
         let mut sim = Sim::new();
-        for (token, name) in [("a1", "create")].into_iter().chain(steps.split(", ").filter_map(|step| step.split_once(' '))) {
+        for (token, name) in
+            [("a1", "create")].into_iter().chain(steps.split(", ").filter_map(|step| step.split_once(' ')))
+        {
             let (caller, command) = match name {
                 "lapse" => (Caller::ledger(), Command::Tick),
                 "offer" if token == "a1" => (sim.caller(token), command(name, json!({"to_role": "b"}))),
@@ -45,12 +47,21 @@ fn state_by_command_by_caller() {
             assert!(decision.reply.is_ok(), "{situation}: {:?}", decision.reply);
             sim.commit(&decision);
         }
-        writeln!(table, "\n{situation}\n  {:<15}{}", "", CALLERS.map(|token| format!("{token:<20}")).concat().trim_end()).unwrap();
+        writeln!(
+            table,
+            "\n{situation}\n  {:<15}{}",
+            "",
+            CALLERS.map(|token| format!("{token:<20}")).concat().trim_end()
+        )
+        .unwrap();
         for verb in Verb::VARIANTS {
             let cells = CALLERS.map(|token| {
                 let caller = sim.caller(token);
                 let reply = sim.consider(&caller, &Request::new("t", command(verb.into(), json!({})))).reply;
-                assert!(reply.is_err() || Summary::of(&sim.tasks["t"], &caller, &sim.team).next.contains(verb), "`next` lacks {verb}");
+                assert!(
+                    reply.is_err() || Summary::of(&sim.tasks["t"], &caller, &sim.team).next.contains(verb),
+                    "`next` lacks {verb}"
+                );
                 let outcome: &str = match reply {
                     Ok(answer) => answer.task.state.into(),
                     Err(Halt::Refused(refusal)) => refusal.code.into(),

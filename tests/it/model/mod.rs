@@ -33,7 +33,10 @@ fn command(name: &str, extra: Value) -> Command {
     }
     let (why, unique) = (json!({"reason": "Because"}), format!("Fact {}", rand::random::<u64>()));
     match name {
-        "create" => Command::Create(body(json!({"goal": "Fix it", "acceptance": ["It works"], "next_required": "A fix"}), extra)),
+        "create" => Command::Create(body(
+            json!({"goal": "Fix it", "acceptance": ["It works"], "next_required": "A fix"}),
+            extra,
+        )),
         "offer" => Command::Offer(body(json!({"to_role": "c", "reason": "Because", "known_facts": [unique]}), extra)),
         "accept" => Command::Accept(typed(extra)),
         "decline" => Command::Decline(typed(why)),
@@ -68,7 +71,12 @@ impl Sim {
     /// Agents `a`, `b`, `c` and `d`, and the human `admin`. Each role has two tokens, such as `a1` and `a2`.
     fn new() -> Sim {
         let scope = json!({"allowed_tools": ["*"]});
-        let agent = |extra| typed(merged(json!({"can_handoff_to": ["*"], "scope": scope, "lease_seconds": 100, "respond_within_seconds": 200}), extra));
+        let agent = |extra| {
+            typed(merged(
+                json!({"can_handoff_to": ["*"], "scope": scope, "lease_seconds": 100, "respond_within_seconds": 200}),
+                extra,
+            ))
+        };
         let roles = [
             ("a", agent(json!({}))),
             ("b", agent(json!({"finish_within_seconds": 300, "on_breach": "c"}))),
@@ -80,7 +88,10 @@ impl Sim {
         for (name, role) in roles {
             team.roles.insert(name.into(), role);
             for id in [format!("{name}1"), format!("{name}2")] {
-                team.tokens.insert(id.clone(), Token { id, role: name.into(), label: None, user: None, created_at: now, expires_at: None });
+                team.tokens.insert(
+                    id.clone(),
+                    Token { id, role: name.into(), label: None, user: None, created_at: now, expires_at: None },
+                );
             }
         }
         Sim { team, tasks: BTreeMap::new(), history: BTreeMap::new(), facts: Facts::default(), now }
@@ -91,7 +102,12 @@ impl Sim {
     }
 
     fn consider(&self, caller: &Caller, request: &Request) -> Decision {
-        decide(self.tasks.get(&request.task_id), request, caller, World { team: &self.team, facts: &self.facts, now: self.now })
+        decide(
+            self.tasks.get(&request.task_id),
+            request,
+            caller,
+            World { team: &self.team, facts: &self.facts, now: self.now },
+        )
     }
 
     fn commit(&mut self, decision: &Decision) {
@@ -109,13 +125,24 @@ impl Sim {
     fn relate(&mut self) {
         let links: Vec<_> = self.tasks.values().flat_map(Task::links).collect();
         self.facts.related = self.tasks.clone().into_iter().collect();
-        self.facts.locks = self.tasks.values().flat_map(|task| task.locks.iter().map(|lock| (lock.resource.clone(), (task.id.clone(), task.owner.clone())))).collect();
+        self.facts.locks = self
+            .tasks
+            .values()
+            .flat_map(|task| {
+                task.locks.iter().map(|lock| (lock.resource.clone(), (task.id.clone(), task.owner.clone())))
+            })
+            .collect();
         for id in self.tasks.keys() {
             let children = links.iter().filter(|link| link.waiter == *id && link.kind == LinkKind::Child);
             self.facts.children.insert(id.clone(), children.map(|link| self.tasks[&link.awaited].clone()).collect());
             let (mut waiters, mut frontier) = (HashSet::new(), vec![id]);
             while let Some(awaited) = frontier.pop() {
-                frontier.extend(links.iter().filter(|link| link.awaited == *awaited && waiters.insert(link.waiter.clone())).map(|link| &link.waiter));
+                frontier.extend(
+                    links
+                        .iter()
+                        .filter(|link| link.awaited == *awaited && waiters.insert(link.waiter.clone()))
+                        .map(|link| &link.waiter),
+                );
             }
             self.facts.waiters.insert(id.clone(), waiters);
         }

@@ -19,7 +19,8 @@ const TOKENS: [&str; 10] = ["a1", "a2", "b1", "b2", "c1", "c2", "d1", "d2", "adm
 const ROLES: [&str; 5] = ["a", "b", "c", "d", "admin"];
 const TOOLS: [&str; 3] = ["read", "write", "deploy"];
 const COMMITS: [&str; 2] = ["aaaaaaa", "bbbbbbb"];
-const NOTES: [&str; 10] = ["claim", "record", "message", "usage", "heartbeat", "dismiss", "lock", "unlock", "begin", "finish"];
+const NOTES: [&str; 10] =
+    ["claim", "record", "message", "usage", "heartbeat", "dismiss", "lock", "unlock", "begin", "finish"];
 
 fn seeded(cases: u32) -> TestRunner {
     TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..Config::default() })
@@ -75,7 +76,11 @@ impl Sim {
 
     /// Mostly what the awaited role may do, so that histories get somewhere; otherwise anything by anyone.
     fn act_on(&mut self, task: &Task, ids: &[String], dice: &mut Dice) {
-        let holder = task.holder.as_ref().filter(|_| task.waiting_on() == Some(&task.owner)).map(|holder| holder.seat.token_id.clone());
+        let holder = task
+            .holder
+            .as_ref()
+            .filter(|_| task.waiting_on() == Some(&task.owner))
+            .map(|holder| holder.seat.token_id.clone());
         let awaited = holder.or(task.waiting_on().map(|role| format!("{role}1")));
         let caller = self.caller(&awaited.filter(|_| dice.below(4) > 0).unwrap_or_else(|| dice.pick(&TOKENS).into()));
         let next = Summary::of(task, &caller, &self.team).next;
@@ -110,8 +115,16 @@ impl Sim {
             Some(before) => self.check_change(before, after, caller, &request, &decision),
             None => {
                 assert!(self.powers(after).is_empty(), "a new task gives authority at once");
-                let inherited = after.terms.parent.iter().chain(&after.terms.follows).flat_map(|id| &self.tasks[id].authority.denied_actions);
-                assert!(inherited.into_iter().all(|denial| after.authority.denied_actions.contains(denial)), "a denial was shed");
+                let inherited = after
+                    .terms
+                    .parent
+                    .iter()
+                    .chain(&after.terms.follows)
+                    .flat_map(|id| &self.tasks[id].authority.denied_actions);
+                assert!(
+                    inherited.into_iter().all(|denial| after.authority.denied_actions.contains(denial)),
+                    "a denial was shed"
+                );
             }
         }
         self.commit(&decision);
@@ -121,7 +134,13 @@ impl Sim {
     /// Who may use which tool.
     fn powers(&self, task: &Task) -> BTreeSet<(&'static str, &'static str)> {
         let allowed = |(token, tool): &(&str, &str)| {
-            let intent = Intent { task_id: task.id.clone(), tool: tool.to_string(), repository: None, resource: None, action: None };
+            let intent = Intent {
+                task_id: task.id.clone(),
+                tool: tool.to_string(),
+                repository: None,
+                resource: None,
+                action: None,
+            };
             authorize(task, &self.caller(token), &self.team, &intent).allowed
         };
         TOKENS.into_iter().flat_map(|token| TOOLS.map(|tool| (token, tool))).filter(allowed).collect()
@@ -131,15 +150,33 @@ impl Sim {
         let happened = |names: &[&str]| decision.events.iter().any(|(event, _)| names.contains(&event.change.name()));
         if let Err(Halt::Refused(refusal)) = &decision.reply {
             assert_eq!(refusal.changed, after.version != before.version);
-            assert!(after.entry_counts == before.entry_counts && after.phase == before.phase, "a refused command took effect");
+            assert!(
+                after.entry_counts == before.entry_counts && after.phase == before.phase,
+                "a refused command took effect"
+            );
         }
-        assert!(!before.has_ended() || (after.phase, after.version) == (before.phase, before.version), "an ended task moved");
-        assert!(after.owner == before.owner || happened(&["accepted", "reassigned"]), "responsibility moved without an accept");
+        assert!(
+            !before.has_ended() || (after.phase, after.version) == (before.phase, before.version),
+            "an ended task moved"
+        );
+        assert!(
+            after.owner == before.owner || happened(&["accepted", "reassigned"]),
+            "responsibility moved without an accept"
+        );
         if before.escalation.is_some() && after.escalation.is_none() {
             assert!(caller.is_human() || after.canceled_by_human, "an agent ended an escalation");
         }
         if before.holder.is_some() && !before.is_held_by(&caller.seat) && caller.role != LEDGER {
-            let owner_side = ["offered", "withdrawn", "result_submitted", "released", "locked", "unlocked", "action_begun", "action_finished"];
+            let owner_side = [
+                "offered",
+                "withdrawn",
+                "result_submitted",
+                "released",
+                "locked",
+                "unlocked",
+                "action_begun",
+                "action_finished",
+            ];
             assert!(!happened(&owner_side), "someone other than the holder wrote as the owner");
         }
         if request.command.verb().is_none() && !matches!(request.command, Command::Claim) {
@@ -147,15 +184,22 @@ impl Sim {
         }
         if happened(&["accepted"]) && after.owner == before.owner && !caller.is_human() {
             let [had, has] = [before, after].map(|task| task.owner_scope().allowed_tools.unwrap());
-            assert!(TOOLS.iter().all(|tool| !lists(&has, tool) || lists(&had, tool)), "a role widened its own authority");
+            assert!(
+                TOOLS.iter().all(|tool| !lists(&has, tool) || lists(&had, tool)),
+                "a role widened its own authority"
+            );
         }
-        let lifted = before.authority.denied_actions.iter().any(|denial| !after.authority.denied_actions.contains(denial));
+        let lifted =
+            before.authority.denied_actions.iter().any(|denial| !after.authority.denied_actions.contains(denial));
         assert!(!lifted || caller.is_human(), "an agent lifted a denial");
         if happened(&["retest_passed"]) {
             let result = after.result.as_ref().unwrap();
             let latest = self.facts.evidence.reports.iter().rfind(|report| result.commits().contains(&report.commit));
             assert!(latest.is_none_or(|report| report.verdict.to_string() == "pass"), "a red commit closed");
-            assert!(result.token_id != caller.seat.token_id && (caller.is_human() || result.submitted_by != caller.role), "self-review");
+            assert!(
+                result.token_id != caller.seat.token_id && (caller.is_human() || result.submitted_by != caller.role),
+                "self-review"
+            );
         }
     }
 
@@ -163,7 +207,10 @@ impl Sim {
         assert!(self.team.is_worker(&task.owner) && task.has_participant(&task.owner));
         assert!(task.holder.as_ref().is_none_or(|holder| self.caller(&holder.seat.token_id).role == task.owner));
         assert_eq!(task.offer.is_some(), task.phase == State::Offered);
-        assert!(self.powers(task).iter().map(|(token, _)| token).collect::<BTreeSet<_>>().len() <= 1, "two callers have the allowances");
+        assert!(
+            self.powers(task).iter().map(|(token, _)| token).collect::<BTreeSet<_>>().len() <= 1,
+            "two callers have the allowances"
+        );
         assert!(task.holder.is_some() || task.locks.is_empty());
         assert!(!self.facts.waiters[&task.id].contains(&task.id), "a task waits for itself");
         assert_eq!(task.waiting_on().is_none(), task.has_ended());
@@ -172,7 +219,11 @@ impl Sim {
             let can_move = |token: &str| {
                 let caller = self.caller(token);
                 let next = Summary::of(task, &caller, &self.team).next;
-                caller.role == role && task.is_visible_to(&caller) && next.iter().any(|verb| matches!(verb, Offer | Decline | Start | SubmitResult | Retest | Resume | Takeover))
+                caller.role == role
+                    && task.is_visible_to(&caller)
+                    && next
+                        .iter()
+                        .any(|verb| matches!(verb, Offer | Decline | Start | SubmitResult | Retest | Resume | Takeover))
             };
             assert!(TOKENS.into_iter().any(can_move), "it waits on `{role}`, who cannot act: {task:#?}");
         }
@@ -184,7 +235,11 @@ impl Sim {
             assert!(events.iter().zip(1..).all(|(event, seq)| event.seq == seq));
             let mut replayed = Task::replay(&events);
             // A heartbeat leaves no event.
-            replayed.holder.iter_mut().zip(&task.holder).for_each(|(replayed, holder)| replayed.last_seen = holder.last_seen);
+            replayed
+                .holder
+                .iter_mut()
+                .zip(&task.holder)
+                .for_each(|(replayed, holder)| replayed.last_seen = holder.last_seen);
             assert_eq!(&replayed, task);
             assert_eq!(&typed::<Task>(json!(task)), task);
         }
@@ -213,8 +268,14 @@ fn random_histories_keep_the_invariants_and_replay() {
 #[test]
 fn a_further_layer_never_widens_a_scope() {
     let patterns = || vec("[ab]{0,2}\\*?".prop_filter("not empty", |pattern| !pattern.is_empty()), 0..3);
-    let scope = (proptest::option::of(patterns()), patterns()).prop_map(|(allowed_tools, denied_actions)| Scope { allowed_tools, denied_actions, ..Scope::default() });
-    let allows = |scope: &Scope, tool: &str| scope.allowed_tools.as_ref().is_none_or(|tools| lists(tools, tool)) && !lists(&scope.denied_actions, tool);
+    let scope = (proptest::option::of(patterns()), patterns()).prop_map(|(allowed_tools, denied_actions)| Scope {
+        allowed_tools,
+        denied_actions,
+        ..Scope::default()
+    });
+    let allows = |scope: &Scope, tool: &str| {
+        scope.allowed_tools.as_ref().is_none_or(|tools| lists(tools, tool)) && !lists(&scope.denied_actions, tool)
+    };
     let layers = seeded(2000).run(&(vec(scope, 1..5), "[ab]{1,3}"), |(layers, tool)| {
         let all = layers.iter().fold(Scope::default(), |all, layer| all.narrowed_by(layer));
         prop_assert_eq!(allows(&all, &tool), layers.iter().all(|layer| allows(layer, &tool)));

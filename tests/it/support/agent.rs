@@ -31,7 +31,11 @@ impl Reply {
     pub fn refused(self, status: u16, code: &str) -> Value {
         assert_eq!((self.status, self.body["code"].as_str()), (status, Some(code)), "{}", self.text);
         assert_eq!(self.headers["content-type"], "application/problem+json");
-        assert!(self.body["status"] == status && self.body["changed"].is_boolean() && self.body["title"].is_string(), "{}", self.text);
+        assert!(
+            self.body["status"] == status && self.body["changed"].is_boolean() && self.body["title"].is_string(),
+            "{}",
+            self.text
+        );
         self.body
     }
 
@@ -52,8 +56,17 @@ impl Reply {
 
 impl Agent {
     pub fn new(url: &str, token: &str) -> Agent {
-        let http = taskledger::ledger::outbound::client().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-        Agent { url: url.into(), token: token.into(), token_id: String::new(), headers: vec![], http: http.build().unwrap() }
+        let http = taskledger::ledger::outbound::client()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none());
+        Agent {
+            url: url.into(),
+            token: token.into(),
+            token_id: String::new(),
+            headers: vec![],
+            http: http.build().unwrap(),
+        }
     }
 
     pub fn with(&self, header: &'static str, value: &str) -> Agent {
@@ -98,7 +111,12 @@ impl Agent {
 
     /// As `curl --data-binary` sends it.
     pub async fn post_text(&self, path: &str, body: impl AsRef<[u8]>) -> Reply {
-        Reply::of(self.request("POST", path).header("content-type", "application/x-www-form-urlencoded").body(body.as_ref().to_vec())).await
+        Reply::of(
+            self.request("POST", path)
+                .header("content-type", "application/x-www-form-urlencoded")
+                .body(body.as_ref().to_vec()),
+        )
+        .await
     }
 
     /// Every item of a list, over all its pages. `path` must have a query.

@@ -25,7 +25,8 @@ pub const TASK: &str = "export-stall-23";
 pub const COMMIT: &str = "4d7e9b1";
 
 /// Never dropped: its watcher stops and removes it when the tests end.
-pub static CLUSTER: LazyLock<Postgres> = LazyLock::new(|| std::thread::spawn(Postgres::scratch).join().unwrap().unwrap());
+pub static CLUSTER: LazyLock<Postgres> =
+    LazyLock::new(|| std::thread::spawn(Postgres::scratch).join().unwrap().unwrap());
 
 pub struct Database {
     pub options: PgConnectOptions,
@@ -52,7 +53,11 @@ impl Database {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://taskledger@localhost/{}?host={}", self.options.get_database().unwrap(), CLUSTER.socket_folder.display())
+        format!(
+            "postgres://taskledger@localhost/{}?host={}",
+            self.options.get_database().unwrap(),
+            CLUSTER.socket_folder.display()
+        )
     }
 }
 
@@ -179,7 +184,9 @@ pub fn column(list: &Value, field: &str) -> Vec<String> {
 #[track_caller]
 pub fn assert_has(actual: &Value, expected: Value) {
     fn has(actual: &Value, expected: &Value) -> bool {
-        expected.as_object().map_or(actual == expected, |fields| fields.iter().all(|(name, value)| has(&actual[name], value)))
+        expected
+            .as_object()
+            .map_or(actual == expected, |fields| fields.iter().all(|(name, value)| has(&actual[name], value)))
     }
     assert!(has(actual, &expected), "expected {expected}\n  within {actual}");
 }

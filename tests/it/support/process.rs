@@ -14,7 +14,10 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_taskledger");
 pub fn command_of(program: impl AsRef<std::ffi::OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    command.env_clear().env("PATH", path).envs(std::env::var_os("TASKLEDGER_PG_BIN").map(|folder| ("TASKLEDGER_PG_BIN", folder)));
+    command
+        .env_clear()
+        .env("PATH", path)
+        .envs(std::env::var_os("TASKLEDGER_PG_BIN").map(|folder| ("TASKLEDGER_PG_BIN", folder)));
     command.env("HOME", home).env("TASKLEDGER_DATA_DIR", home.join("data")).stdin(Stdio::null()).kill_on_drop(true);
     command
 }
@@ -26,7 +29,11 @@ pub fn taskledger(home: &Path) -> Command {
 /// `taskledger serve` on a free port, with the tests' admin token.
 pub fn serve(home: &Path) -> Command {
     let mut command = taskledger(home);
-    command.arg("serve").env("TASKLEDGER_LISTEN", "127.0.0.1:0").env("TASKLEDGER_ADMIN_TOKEN", ADMIN_TOKEN).env("TASKLEDGER_LOG", "error");
+    command
+        .arg("serve")
+        .env("TASKLEDGER_LISTEN", "127.0.0.1:0")
+        .env("TASKLEDGER_ADMIN_TOKEN", ADMIN_TOKEN)
+        .env("TASKLEDGER_LOG", "error");
     command
 }
 
@@ -48,7 +55,8 @@ pub struct Served {
 impl Served {
     pub async fn start(command: &mut Command) -> Served {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let banner = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().expect("the server starts");
+        let banner =
+            BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().expect("the server starts");
         Served { child, admin: Agent::new(banner.rsplit(' ').next().unwrap(), ADMIN_TOKEN) }
     }
 
@@ -78,7 +86,10 @@ impl Ran {
 
     #[track_caller]
     pub fn failed(self, code: i32, words: &str) {
-        assert!(self.code == code && (self.err.contains(words) || self.out.contains(words)), "expected exit {code} and `{words}`: {self:#?}");
+        assert!(
+            self.code == code && (self.err.contains(words) || self.out.contains(words)),
+            "expected exit {code} and `{words}`: {self:#?}"
+        );
     }
 }
 
@@ -102,9 +113,16 @@ impl Shell {
 
     pub fn command(&self, script: &str) -> Command {
         let mut command = command_of("sh", self.home.path());
-        command.args(["-c", script]).current_dir(&self.home).env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
+        command
+            .args(["-c", script])
+            .current_dir(&self.home)
+            .env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
         command.env("TASKLEDGER_URL", &self.agent.url).env("TASKLEDGER_TOKEN", &self.agent.token);
-        command.envs(["GIT_AUTHOR", "GIT_COMMITTER"].iter().flat_map(|who| [(format!("{who}_NAME"), "test"), (format!("{who}_EMAIL"), "test@example.com")]));
+        command.envs(
+            ["GIT_AUTHOR", "GIT_COMMITTER"]
+                .iter()
+                .flat_map(|who| [(format!("{who}_NAME"), "test"), (format!("{who}_EMAIL"), "test@example.com")]),
+        );
         command
     }
 

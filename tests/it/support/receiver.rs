@@ -29,7 +29,10 @@ impl Received {
     }
 
     pub fn verifies_with(&self, secret: &Value) -> bool {
-        standardwebhooks::Webhook::new(secret.as_str().unwrap()).unwrap().verify(self.text.as_bytes(), &self.headers).is_ok()
+        standardwebhooks::Webhook::new(secret.as_str().unwrap())
+            .unwrap()
+            .verify(self.text.as_bytes(), &self.headers)
+            .is_ok()
     }
 }
 

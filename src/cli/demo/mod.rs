@@ -1,5 +1,7 @@
 //! `taskledger demo`: a whole handoff through the HTTP API, on data that is thrown away.
 
+mod lived_in;
+
 use super::client::Client;
 use super::render::{self, BOLD, DIM};
 use crate::api::document::{self, Syntax};
@@ -15,7 +17,11 @@ const TASK: &str = "export-stall-23";
 
 /// Watch two agents hand over a bug, on scratch data
 #[derive(clap::Args)]
-pub struct Demo {}
+pub struct Demo {
+    /// Then add a week of made-up work, and leave the board running until Ctrl-C
+    #[arg(long)]
+    board: bool,
+}
 
 fn example(text: &str) -> Result<Value> {
     Ok(document::parse(text.as_bytes(), Syntax::Yaml)?)
@@ -23,6 +29,7 @@ fn example(text: &str) -> Result<Value> {
 
 impl Demo {
     pub async fn run(self) -> Result<()> {
+        let stop = super::stop_signal()?;
         let postgres = tokio::task::spawn_blocking(Postgres::scratch).await??;
         let settings = Settings {
             admin_token: random_secret(),
@@ -33,7 +40,27 @@ impl Demo {
         let server =
             Server::start(server::bind(([127, 0, 0, 1], 0).into())?, &postgres.options, settings.clone()).await?;
         let admin = Client::new(&server.url(), &settings.admin_token, None)?;
-        let outcome = story(&admin).await;
+        let showing = async {
+            settings.clock.advance(if self.board { -lived_in::HISTORY } else { Default::default() });
+            story(&admin).await?;
+            if !self.board {
+                return render::print(
+                    "Run your own ledger with `taskledger serve`, or see the board with `taskledger demo --board`.\n",
+                );
+            }
+            lived_in::play(&server.ledger, &admin).await?;
+            let (link, url) = (admin.call::<Value>("board", json!({})).await?, server.url());
+            render::print(&format!(
+                "\n{BOLD}The board:{BOLD:#} {url}{}\nOr sign in with the token {}\nCtrl-C stops it, and deletes the data.\n",
+                render::line(&link["path"]),
+                admin.token
+            ))?;
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = showing => outcome,
+            () = stop => Ok(()),
+        };
         server.drain().await;
         outcome
     }
@@ -110,7 +137,7 @@ pub(super) async fn agent(admin: &Client, role: &str) -> Result<Client> {
 }
 
 async fn story(admin: &Client) -> Result<()> {
-    admin.call::<Value>("role apply", example(include_str!("../../examples/teams/frontend-backend.yaml"))?).await?;
+    admin.call::<Value>("role apply", example(include_str!("../../../examples/teams/frontend-backend.yaml"))?).await?;
     let (frontend, backend) = (&agent(admin, "frontend-agent").await?, &agent(admin, "backend-agent").await?);
     let mut stage = Stage::set(admin).await?;
     render::print(&format!(
@@ -118,7 +145,7 @@ async fn story(admin: &Client) -> Result<()> {
         admin.url
     ))?;
 
-    let packet = example(include_str!("../../examples/handoff.yaml"))?;
+    let packet = example(include_str!("../../../examples/handoff.yaml"))?;
     stage.step("1. The frontend agent hands over examples/handoff.yaml", frontend, "create", packet).await?;
     let pack: String = backend.call("context", json!({"task_id": TASK})).await?;
     render::print(&format!(
@@ -146,7 +173,7 @@ async fn story(admin: &Client) -> Result<()> {
             "5. It submits a commit and a test report",
             backend,
             "submit-result",
-            example(include_str!("../../examples/submit-result.json"))?,
+            example(include_str!("../../../examples/submit-result.json"))?,
         )
         .await?;
     let failed = json!({"expected_version": 5, "passed": false, "reason": "10,000 orders still take 9 s"});
@@ -168,8 +195,5 @@ async fn story(admin: &Client) -> Result<()> {
         .refused("9. The frontend agent passes it, but tested the old commit", frontend, "retest", passed("4d7e9b1"))
         .await?;
     stage.step("10. It tests the new commit, and every criterion holds", frontend, "retest", passed("9c1f2e7")).await?;
-    render::print(&format!(
-        "\n{} events, each delivered to the webhook. Run your own ledger with `taskledger serve`.\n",
-        stage.delivered
-    ))
+    render::print(&format!("\n{} events, each delivered to the webhook.\n", stage.delivered))
 }

@@ -1,0 +1,54 @@
+//! A git worktree for each task, beside the repository.
+
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub struct Repository {
+    root: PathBuf,
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let output = Command::new("git").current_dir(folder).args(arguments).output().context("cannot run git")?;
+    ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+impl Repository {
+    pub fn here() -> Result<Repository> {
+        let root =
+            git(Path::new("."), &["rev-parse", "--show-toplevel"]).context("--worktree needs a git repository")?;
+        git(Path::new(&root), &["rev-parse", "--verify", "HEAD"])
+            .context("--worktree needs a repository with a commit")?;
+        Ok(Repository { root: root.into() })
+    }
+
+    fn folder(&self, task_id: &str) -> String {
+        format!("{}.worktrees/{task_id}", self.root.display())
+    }
+
+    /// As an earlier run left it, if one did.
+    pub fn enter(&self, task_id: &str) -> Result<PathBuf> {
+        // A task's id may hold `..` or end in `.lock`, and a branch's name may not.
+        let (folder, branch) = (self.folder(task_id), format!("taskledger/{}", task_id.replace('.', "%2E")));
+        if !Path::new(&folder).join(".git").exists() {
+            git(&self.root, &["worktree", "prune"])?;
+            match git(&self.root, &["rev-parse", "--verify", &format!("refs/heads/{branch}")]) {
+                Ok(_) => git(&self.root, &["worktree", "add", &folder, &branch])?,
+                Err(_) => git(&self.root, &["worktree", "add", "-b", &branch, &folder])?,
+            };
+        }
+        Ok(folder.into())
+    }
+
+    /// Removes the worktree only if its branch holds everything in it. Ignored files count as work too.
+    pub fn leave(&self, task_id: &str) {
+        let folder = self.folder(task_id);
+        let is_clean = git(Path::new(&folder), &["status", "--porcelain", "--ignored", "--untracked-files=normal"])
+            .is_ok_and(|changes| changes.is_empty());
+        let is_on_branch = git(Path::new(&folder), &["symbolic-ref", "HEAD"]).is_ok();
+        if !(is_clean && is_on_branch && git(&self.root, &["worktree", "remove", &folder]).is_ok()) {
+            anstream::eprintln!("{task_id}: kept {folder}, which has work that no branch holds");
+        }
+    }
+}

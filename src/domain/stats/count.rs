@@ -1,0 +1,197 @@
+//! Counting one task's history. docs/statistics.md defines each figure, and says which role it is put down to.
+
+use super::{Contribution, Count};
+use crate::domain::event::{Change, Event};
+use crate::domain::packet::Sentiment;
+use crate::domain::record::{Kind, Retired};
+use crate::domain::task::{Attention, Cause, State, Task, Turn};
+use std::collections::HashMap;
+
+/// One owner's time with the task, from its accept or solo start.
+struct Stint {
+    role: String,
+    has_sla: bool,
+    breached: bool,
+    mood_at_start: Option<Sentiment>,
+    mood_was_read: bool,
+}
+
+struct Decision {
+    author: String,
+    has_evidence: bool,
+    passed_on: bool,
+}
+
+#[derive(Default)]
+struct Counter {
+    counted: Contribution,
+    task: Task,
+    stint: Option<Stint>,
+    decisions: HashMap<String, Decision>,
+    owners: Vec<String>,
+    offered_at: crate::domain::Time,
+}
+
+impl Contribution {
+    /// `came_back` says whether another task follows this one. Also gives the task that the events come to.
+    pub fn of(events: &[Event], came_back: bool) -> (Contribution, Task) {
+        let mut counter = Counter::default();
+        events.iter().for_each(|event| counter.take(event));
+        counter.finish(came_back)
+    }
+}
+
+impl Counter {
+    fn add(&mut self, role: &str, count: Count, by: impl Into<i128>) {
+        let by = by.into();
+        self.counted.total.bump(count, by);
+        if by != 0 {
+            self.counted.by_role.entry(role.into()).or_default().bump(count, by);
+        }
+    }
+
+    fn take(&mut self, event: &Event) {
+        let (actor, owner) = (event.actor.as_str(), self.task.owner.clone());
+        let age = (event.at - self.task.created_at).num_milliseconds();
+        let awaited = self
+            .task
+            .turn()
+            .filter(|(turn, _)| !matches!(turn, Turn::Dispatch | Turn::Work))
+            .map(|(_, role)| role.to_owned());
+        let waiting_since = self.task.clocks.waiting_since;
+        self.count_intervention(event);
+        match &event.change {
+            Change::Offered { .. } => self.offered_at = event.at,
+            Change::Reassigned { .. } => {
+                self.offered_at = event.at;
+                self.end_stint(false);
+            }
+            Change::Accepted { finish_within_seconds } => {
+                self.add(actor, Count::Hops, 1);
+                self.add(actor, Count::AcceptMs, (event.at - self.offered_at).num_milliseconds());
+                self.pass_decisions_on();
+                self.begin_stint(actor, finish_within_seconds.is_some());
+            }
+            Change::Started { finish_within_seconds } if self.task.phase == State::Open => {
+                self.begin_stint(actor, finish_within_seconds.is_some())
+            }
+            Change::RetestPassed { .. } | Change::RetestFailed { .. } => {
+                let passed = matches!(event.change, Change::RetestPassed { .. });
+                if self.counted.total.get(Count::FirstRetests) == 0 {
+                    self.add(&owner, Count::FirstRetests, 1);
+                    self.add(&owner, Count::FirstPasses, passed);
+                }
+                self.add(&owner, Count::Closed, passed);
+                self.add(&owner, Count::CloseMs, if passed { age } else { 0 });
+            }
+            Change::Canceled { .. } => self.add(&owner, Count::Canceled, 1),
+            Change::Escalated(escalation) => {
+                self.add(&owner, Count::Escalations, 1);
+                self.add(&owner, Count::LimitHits, escalation.cause != Cause::Requested);
+            }
+            Change::Resumed { already_in, answers_question: true, .. } => {
+                let asker = self.task.pause.as_ref().map_or(owner, |pause| pause.by.clone());
+                self.add(&asker, Count::Answered, 1);
+                self.add(&asker, Count::Repeated, already_in.is_some());
+            }
+            Change::AttentionRaised(flag) => {
+                self.stint.iter_mut().for_each(|stint| stint.breached |= flag.code == Attention::SlaBreached)
+            }
+            Change::UsageReported(usage) => {
+                self.add(actor, Count::Tokens, usage.tokens);
+                self.add(actor, Count::CostMillionths, (usage.cost * 1e6).round() as i128);
+            }
+            _ => {}
+        }
+        self.count_record(event, age);
+        self.stint.iter_mut().for_each(|stint| stint.mood_was_read |= event.sentiment.is_some());
+        self.task.apply(event);
+        if let Some(role) = awaited.filter(|_| self.task.clocks.waiting_since != waiting_since) {
+            self.add(&role, Count::WaitingMs, (event.at - waiting_since).num_milliseconds());
+        }
+    }
+
+    fn count_intervention(&mut self, event: &Event) {
+        let steps_in = match event.change {
+            Change::Resumed { .. }
+            | Change::Reassigned { .. }
+            | Change::Amended { .. }
+            | Change::Canceled { .. }
+            | Change::AttentionDismissed { .. } => true,
+            Change::RetestPassed { .. } | Change::RetestFailed { .. } => event.actor != self.task.terms.verifier,
+            _ => false,
+        };
+        self.add(&self.task.owner.clone(), Count::Interventions, event.human && steps_in);
+    }
+
+    fn count_record(&mut self, event: &Event, age: i64) {
+        for retirement in &event.retired {
+            if retirement.how == Retired::Confirmed && self.counted.total.get(Count::FirstFacts) == 0 {
+                self.add(&event.actor, Count::FirstFacts, 1);
+                self.add(&event.actor, Count::FirstFactMs, age);
+            }
+            if let Some(decision) = self.decisions.remove(&retirement.id) {
+                self.add(&decision.author, Count::DecisionsOverturned, decision.passed_on);
+            }
+        }
+        for entry in
+            event.entries.iter().filter(|entry| entry.kind() == Kind::Decision && entry.inherited_from.is_none())
+        {
+            self.decisions.insert(
+                entry.id.clone(),
+                Decision { author: entry.author.clone(), has_evidence: entry.evidence.is_some(), passed_on: false },
+            );
+        }
+    }
+
+    fn pass_decisions_on(&mut self) {
+        let mut decisions = std::mem::take(&mut self.decisions);
+        for decision in decisions.values_mut().filter(|decision| !decision.passed_on) {
+            decision.passed_on = true;
+            self.add(&decision.author, Count::DecisionsPassedOn, 1);
+            self.add(&decision.author, Count::DecisionsWithEvidence, decision.has_evidence);
+        }
+        self.decisions = decisions;
+    }
+
+    fn begin_stint(&mut self, role: &str, has_sla: bool) {
+        self.end_stint(true);
+        crate::domain::push_new(&mut self.owners, &role.to_owned());
+        self.stint = Some(Stint {
+            role: role.into(),
+            has_sla,
+            breached: false,
+            mood_at_start: self.task.sentiment,
+            mood_was_read: false,
+        });
+    }
+
+    /// `delivered` says whether the owner handed the task on or submitted it.
+    fn end_stint(&mut self, delivered: bool) {
+        let Some(Stint { role, has_sla, breached, mood_at_start, mood_was_read }) = self.stint.take() else { return };
+        self.add(&role, Count::SlaMissed, breached);
+        self.add(&role, Count::SlaMet, has_sla && delivered && !breached);
+        if let Some((before, after)) = mood_at_start.zip(self.task.sentiment).filter(|_| mood_was_read) {
+            let change = [Count::MoodBetter, Count::MoodSame, Count::MoodWorse]
+                [((after as u8).cmp(&(before as u8)) as i8 + 1) as usize];
+            self.add(&role, change, 1);
+        }
+    }
+
+    fn finish(mut self, came_back: bool) -> (Contribution, Task) {
+        self.end_stint(matches!(self.task.phase, State::ReadyForRetest | State::Closed));
+        let (owner, handed_off) = (self.task.owner.clone(), self.counted.total.get(Count::Hops) > 0);
+        self.add(&owner, Count::CameBack, came_back && self.task.phase == State::Closed);
+        crate::domain::push_new(&mut self.owners, &self.task.creator);
+        let Counter { mut counted, task, owners, .. } = self;
+        owners.into_iter().for_each(|role| _ = counted.by_role.entry(role).or_default());
+        // A task counts once in the total, and once for each role that it has any count for.
+        for tally in counted.by_role.values_mut().chain([&mut counted.total]) {
+            tally.bump(Count::Tasks, 1);
+            tally.bump(Count::HandedOff, handed_off.into());
+        }
+        (counted.audience, counted.labels) = (task.participants.clone(), task.terms.labels.clone());
+        counted.audience.sort();
+        (counted, task)
+    }
+}

@@ -1,0 +1,61 @@
+//! Statistics.
+
+use super::paging::page_of_all;
+use super::reads::limited_to;
+use super::{Call, Ledger};
+use crate::api::requests::StatsQuery;
+use crate::api::views::{Group, Stats};
+use crate::domain::Time;
+use crate::domain::refusal::{Refusal, Result};
+use crate::domain::stats::{Figures, TOTAL};
+use crate::store;
+use chrono::{Datelike, NaiveDate, TimeDelta};
+use std::time::Duration;
+
+/// How long a reader waits for the sums to take in the latest events. Past that it gets them slightly behind.
+const CATCH_UP: Duration = Duration::from_millis(600);
+
+fn moment(text: &str, now: Time) -> Option<Time> {
+    let ago = || {
+        let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let seconds = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)]
+            .into_iter()
+            .find(|(name, _)| *name == unit)?
+            .1;
+        now.checked_sub_signed(TimeDelta::seconds(i64::from(count.parse::<u32>().ok()?) * seconds))
+    };
+    let date = || Some(text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
+    // A `+` that was not escaped in the URL arrives as a space.
+    let exact = || text.parse().or_else(|_| text.replace(' ', "+").parse()).ok();
+    exact().or_else(date).or_else(ago).filter(|moment: &Time| (1970..=2200).contains(&moment.year()))
+}
+
+impl Ledger {
+    pub async fn stats(&self, call: &Call, StatsQuery { since, group_by, paging }: StatsQuery) -> Result<Stats> {
+        let bad_since =
+            || Refusal::invalid("`since` must be a time like 2027-01-31T09:00:00Z, a date, or an age like 7d or 12h.");
+        let since = since.map(|since| moment(&since, self.now()).ok_or_else(bad_since)).transpose()?;
+        let is_grouping = |name: &String| {
+            name == "role" || name == "handoff" || name.strip_prefix("label:").is_some_and(|key| !key.is_empty())
+        };
+        if !group_by.iter().all(is_grouping) {
+            return Err(Refusal::invalid("`group_by` must be `role`, `handoff` or `label:KEY`."));
+        }
+        let (head, mut indexed) = (self.published().await.position, self.signals.indexed.subscribe());
+        if *indexed.borrow() < head {
+            self.signals.index_wanted.notify_one();
+            let _ = tokio::time::timeout(CATCH_UP, indexed.wait_for(|position| *position >= head)).await.map(drop);
+        }
+        let groupings: Vec<&str> = group_by.as_deref().into_iter().chain([TOTAL]).collect();
+        let mut db = self.reader().await?;
+        let mut sums =
+            store::tallies::sums(&mut db, &groupings, since.unwrap_or_default(), limited_to(&call.caller)).await?;
+        let total = Figures::of(&sums.remove(&(TOTAL.into(), String::new())).unwrap_or_default());
+        let groups =
+            page_of_all(sums.into_iter().filter(|(_, tally)| !tally.is_empty()), &paging, |((_, group), _)| {
+                group.clone()
+            })?;
+        let groups = groups.map(|((_, group), tally)| Group { group, figures: Figures::of(&tally) });
+        Ok(Stats { since, group_by, total, groups: groups.items, next_cursor: groups.next_cursor })
+    }
+}

@@ -1,0 +1,116 @@
+//! Checks what is stored against the history that it is supposed to follow from.
+
+use super::from_doc;
+use crate::domain::event::Event;
+use crate::domain::record::Record;
+use crate::domain::task::Task;
+use anyhow::Result;
+use sqlx::{Connection, PgConnection};
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    id: String,
+    doc: String,
+    seq: i32,
+    state: String,
+    owner: String,
+    waiting_on: Option<String>,
+    flagged_for: Option<String>,
+    claimable: bool,
+    digests: Vec<u8>,
+    events: Vec<String>,
+    locks: Vec<String>,
+}
+
+/// Each finds what should not exist, and names it.
+const INVARIANTS: [(&str, &str); 3] = [
+    ("has events and no task", "select distinct task_id from event e where not exists (select from task where id = e.task_id)"),
+    (
+        "does not have each event once in the feed or the outbox",
+        "select distinct task_id from (select task_id, seq, 1 as sign from event union all select task_id, seq, -1 from feed
+            union all select task_id, seq, -1 from outbox) every group by task_id, seq having sum(sign) <> 0",
+    ),
+    (
+        "has its events out of order in the feed",
+        "select distinct task_id from (select task_id, seq, row_number() over (partition by task_id order by position) from feed) f where seq <> row_number",
+    ),
+];
+
+/// Reports each fault. Gives the numbers of tasks and of events. The ledger may be in use meanwhile.
+pub async fn run(db: &mut PgConnection, mut report: impl FnMut(String)) -> Result<(usize, usize)> {
+    let mut db =
+        db.begin_with("begin isolation level repeatable read read only; set local statement_timeout = 0").await?;
+    super::require_current_schema(&mut db).await?;
+    let sql = "select id, doc, seq, state, owner, waiting_on, flagged_for, claimable, digests,
+            array(select doc from event where task_id = id order by seq) as events,
+            coalesce(locked.resources, '{}') as locks
+        from task left join (select task_id as id, array_agg(resource order by resource) as resources from lock group by 1) locked using (id)
+        where id > $1 order by id limit 500";
+    let (mut after, mut tasks, mut events) = (String::new(), 0, 0);
+    loop {
+        let rows: Vec<Row> = sqlx::query_as(sql).bind(&after).fetch_all(&mut *db).await?;
+        let Some(last) = rows.last() else { break };
+        (after, tasks) = (last.id.clone(), tasks + rows.len());
+        for row in &rows {
+            events += row.events.len();
+            if let Some(fault) = fault_in(row).unwrap_or(Some("has a document that cannot be read")) {
+                report(format!("`{}` {fault}", row.id));
+            }
+        }
+    }
+    for (fault, sql) in INVARIANTS {
+        sqlx::query_scalar::<_, String>(sql)
+            .fetch_all(&mut *db)
+            .await?
+            .into_iter()
+            .for_each(|id| report(format!("`{id}` {fault}")));
+    }
+    Ok((tasks, events))
+}
+
+fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
+    let (stored, events): (Task, Vec<Event>) =
+        (from_doc(&row.doc)?, row.events.iter().map(|doc| from_doc(doc)).collect::<Result<_, _>>()?);
+    let mut task = Task::default();
+    for event in &events {
+        task.apply(event);
+        if (event.seq, event.version, event.state) != (task.seq, task.version, task.state()) {
+            return Ok(Some("has a history with a gap, or an event that does not follow from those before it"));
+        }
+    }
+    // A heartbeat leaves no event.
+    task.holder
+        .iter_mut()
+        .zip(&stored.holder)
+        .for_each(|(replayed, holder)| replayed.last_seen = replayed.last_seen.max(holder.last_seen));
+    let (mut digests, mut locks): (_, Vec<_>) =
+        (Record::from_events(&events).digests(), task.locks.iter().map(|lock| lock.resource.clone()).collect());
+    digests.sort_unstable();
+    locks.sort();
+    let columns = (
+        row.seq as u32,
+        row.state.as_str(),
+        &row.owner,
+        row.waiting_on.as_deref(),
+        row.flagged_for.as_deref(),
+        row.claimable,
+    );
+    let faults = [
+        (task != stored, "differs from what its history gives"),
+        (
+            columns
+                != (
+                    task.seq,
+                    task.state().into(),
+                    &task.owner,
+                    task.waiting_on(),
+                    task.flagged_for(),
+                    task.is_claimable(),
+                ),
+            "has columns that disagree with it",
+        ),
+        (row.digests != super::tasks::pack(&digests), "has entry digests that disagree with its record"),
+        (row.locks != locks, "has lock rows that disagree with it"),
+    ];
+    Ok(faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault)))
+}

@@ -1,0 +1,130 @@
+//! Statistics, summed ahead by the day and by the minute in which tasks were created.
+
+use super::{Result, from_doc, from_docs, to_doc};
+use crate::domain::Time;
+use crate::domain::stats::{Contribution, Tally};
+use chrono::{DurationRound, TimeDelta};
+use sqlx::PgConnection;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+const DAY: TimeDelta = TimeDelta::days(1);
+const MINUTE: TimeDelta = TimeDelta::minutes(1);
+
+/// A sum's place: what it is grouped by, whether it is a day's, when that starts, who may see it, and the group.
+type Key = (String, bool, Time, String, String);
+
+/// What tasks have added to the sums and taken from them, not yet stored.
+#[derive(Default)]
+pub struct Changes(BTreeMap<Key, Tally>);
+
+impl Changes {
+    /// `sign` is 1 to add a task's contribution, and -1 to take an outdated one back.
+    pub fn count(&mut self, created_at: Time, contribution: &Contribution, sign: i128) {
+        for (is_day, span) in [(true, DAY), (false, MINUTE)] {
+            let (start, audience) =
+                (created_at.duration_trunc(span).unwrap_or(created_at), contribution.audience.join(" "));
+            for (grouping, group, tally) in contribution.groups() {
+                self.0.entry((grouping, is_day, start, audience.clone(), group.into())).or_default().add(tally, sign);
+            }
+        }
+    }
+}
+
+/// Only the indexer writes here, one at a time, so reading and then writing is safe.
+pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Result<()> {
+    // Who may see a sum can be a long list, so rows are keyed by a hash of it and the group.
+    let columns = |changes: &BTreeMap<Key, Tally>| -> (Vec<String>, Vec<bool>, Vec<Time>, Vec<String>, Vec<String>) {
+        changes.keys().cloned().collect()
+    };
+    let (groupings, are_days, starts, audiences, groups) = columns(&changes);
+    let sql = "select (select doc from tally t where (t.grouping, t.is_day, t.start, t.id) = (k.grouping, k.is_day, k.start, sha256(convert_to(k.audience || '/' || k.name, 'UTF8'))))
+        from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[]) with ordinality k(grouping, is_day, start, audience, name, place) order by place";
+    let stored: Vec<Option<String>> = sqlx::query_scalar(sql)
+        .bind(&groupings)
+        .bind(&are_days)
+        .bind(&starts)
+        .bind(&audiences)
+        .bind(&groups)
+        .fetch_all(&mut *db)
+        .await?;
+    for (tally, stored) in changes.values_mut().zip(stored) {
+        tally.add(&stored.as_deref().map(from_doc).transpose()?.unwrap_or_default(), 1);
+    }
+    let sql = "insert into tally (grouping, is_day, start, audience, name, doc, id)
+        select *, sha256(convert_to(audience || '/' || name, 'UTF8'))
+        from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, audience, name, doc)
+        on conflict (grouping, is_day, start, id) do update set doc = excluded.doc";
+    let docs: Vec<_> = changes.values().map(to_doc).collect();
+    sqlx::query(sql)
+        .bind(groupings)
+        .bind(are_days)
+        .bind(starts)
+        .bind(audiences)
+        .bind(groups)
+        .bind(docs)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// What these tasks contribute now, for those that have been counted.
+pub async fn contributions(db: &mut PgConnection, task_ids: &[String]) -> Result<HashMap<String, Contribution>> {
+    let rows: Vec<(String, String)> =
+        sqlx::query_as("select task_id, contribution from search where task_id = any($1)")
+            .bind(task_ids)
+            .fetch_all(db)
+            .await?;
+    rows.into_iter().map(|(id, doc)| Ok((id, from_doc(&doc)?))).collect()
+}
+
+/// Which of these tasks another follows.
+pub async fn followed(db: &mut PgConnection, task_ids: &[String]) -> Result<HashSet<String>> {
+    let sql = "select id from unnest($1::text[]) id where (select true from tag where tag = $2 || id limit 1)";
+    Ok(sqlx::query_scalar(sql)
+        .bind(task_ids)
+        .bind(super::listing::follows_tag(""))
+        .fetch_all(db)
+        .await?
+        .into_iter()
+        .collect())
+}
+
+/// The sums of these groupings over the tasks created at or after `since`, by grouping and group. They come from whole
+/// days, then the minutes before the first of those, then the tasks before the first of those.
+pub async fn sums(
+    db: &mut PgConnection,
+    groupings: &[&str],
+    since: Time,
+    participant: Option<&str>,
+) -> Result<BTreeMap<(String, String), Tally>> {
+    let [first_minute, first_day] = [MINUTE, DAY].map(|span| since.duration_round_up(span).unwrap_or(since));
+    let sql = "select grouping, name, doc from (
+            select * from tally where grouping = any($1) and is_day and start >= $3
+            union all select * from tally where grouping = any($1) and not is_day and start >= $2 and start < $3
+        ) sums where $4::text is null or $4 = any(string_to_array(audience, ' '))";
+    let rows: Vec<(String, String, String)> = sqlx::query_as(sql)
+        .bind(groupings)
+        .bind(first_minute)
+        .bind(first_day)
+        .bind(participant)
+        .fetch_all(&mut *db)
+        .await?;
+    let mut sums: BTreeMap<_, Tally> = BTreeMap::new();
+    for (grouping, group, doc) in rows {
+        sums.entry((grouping, group)).or_default().add(&from_doc(&doc)?, 1);
+    }
+    let sql =
+        "select contribution from tag t, lateral (select contribution from search where task_id = t.task_id limit 1) s
+        where tag = $1 and created_at >= $2 and created_at < $3";
+    let tag = participant.map_or(super::listing::ALL.into(), super::listing::role_tag);
+    for contribution in from_docs::<Contribution>(
+        sqlx::query_scalar(sql).bind(tag).bind(since).bind(first_minute).fetch_all(db).await?,
+    )? {
+        for (grouping, group, tally) in
+            contribution.groups().filter(|(grouping, ..)| groupings.contains(&grouping.as_str()))
+        {
+            sums.entry((grouping, group.into())).or_default().add(tally, 1);
+        }
+    }
+    Ok(sums)
+}
