@@ -2894,7 +2894,7 @@ paths:
       - name: after
         in: query
         required: false
-        description: "An earlier `next_cursor`: only what came after it. The feed also takes `now`."
+        description: "An earlier `next_cursor`: only what came after it. Or `now`."
         schema:
           type: string
       - name: wait
@@ -3092,6 +3092,65 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/OfferedPacket"
+        default:
+          $ref: "#/components/responses/Problem"
+  /stats:
+    get:
+      operationId: stats
+      summary: "Whether handing off pays: figures over the tasks that you may see"
+      parameters:
+      - name: since
+        in: query
+        required: false
+        description: Only tasks created since this time, date or age, such as `2027-01-31` or `7d`.
+        schema:
+          type: string
+      - name: group_by
+        in: query
+        required: false
+        description: "`role`, `handoff` (solo against handed off) or `label:KEY`."
+        schema:
+          type: string
+          minLength: 1
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Stats"
+        default:
+          $ref: "#/components/responses/Problem"
+  /login-links:
+    post:
+      operationId: board
+      summary: Make a one-time link that signs a browser in to the board
+      parameters:
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "201":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/LoginLink"
         default:
           $ref: "#/components/responses/Problem"
   /me:
@@ -3312,7 +3371,7 @@ paths:
       - name: after
         in: query
         required: false
-        description: "An earlier `next_cursor`: only what came after it. The feed also takes `now`."
+        description: "An earlier `next_cursor`: only what came after it. Or `now`."
         schema:
           type: string
       - name: wait
@@ -4790,6 +4849,11 @@ components:
         authority:
           $ref: "#/components/schemas/Scope"
           description: As offered, while an offer stands.
+        holder_scope:
+          anyOf:
+          - $ref: "#/components/schemas/Scope"
+          - type: "null"
+          description: "What the holder may touch now: `authority`, within its role's and its users' scopes."
         sentiment:
           anyOf:
           - $ref: "#/components/schemas/Sentiment"
@@ -5640,6 +5704,9 @@ components:
         actor:
           type: string
           description: A role, or `@ledger` for a timer or a guard.
+        human:
+          type: boolean
+          description: Whether that is a human role.
         token_id:
           type: string
         instance:
@@ -5722,8 +5789,19 @@ components:
           type:
             type: string
             const: accepted
+          data:
+            type: object
+            properties:
+              finish_within_seconds:
+                type:
+                - integer
+                - "null"
+                format: uint32
+                minimum: 0
         required:
         - type
+        - data
+        description: "`finish_within_seconds` is the SLA that the new owner's role then had."
       - type: object
         properties:
           type:
@@ -5749,8 +5827,18 @@ components:
           type:
             type: string
             const: started
+          data:
+            type: object
+            properties:
+              finish_within_seconds:
+                type:
+                - integer
+                - "null"
+                format: uint32
+                minimum: 0
         required:
         - type
+        - data
       - type: object
         properties:
           type:
@@ -6477,6 +6565,264 @@ components:
       - artifacts
       - acceptance
       description: A packet as it stood when it was offered, inherited entries included.
+    Stats:
+      type: object
+      properties:
+        since:
+          type:
+          - string
+          - "null"
+          format: date-time
+        group_by:
+          type:
+          - string
+          - "null"
+        total:
+          $ref: "#/components/schemas/Figures"
+        groups:
+          type: array
+          items:
+            $ref: "#/components/schemas/Group"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: Set if there are more groups.
+      required:
+      - total
+      - groups
+    Figures:
+      type: object
+      properties:
+        tasks:
+          type: integer
+          format: int64
+        closed:
+          $ref: "#/components/schemas/Rate"
+        canceled:
+          $ref: "#/components/schemas/Rate"
+        handed_off:
+          $ref: "#/components/schemas/Rate"
+          description: Tasks with at least one accepted handoff.
+        hops:
+          $ref: "#/components/schemas/Mean"
+          description: Accepted handoffs, per task.
+        limit_hits:
+          $ref: "#/components/schemas/Mean"
+          description: Escalations by a guard, per task.
+        escalations:
+          $ref: "#/components/schemas/Mean"
+          description: All escalations, per task.
+        human_interventions:
+          $ref: "#/components/schemas/Mean"
+          description: Times that a human stepped in, per task.
+        repeated_questions:
+          $ref: "#/components/schemas/Rate"
+          description: Of the questions answered, those answered with `already_in`.
+        decisions_with_evidence:
+          $ref: "#/components/schemas/Rate"
+          description: >-
+            Of the decisions that reached a next holder, those that had evidence. All have
+            a reason.
+        decisions_overturned:
+          $ref: "#/components/schemas/Rate"
+          description: Of the same, those later refuted or retracted.
+        sla_attainment:
+          $ref: "#/components/schemas/Rate"
+          description: Of the stints under an SLA that have an outcome, those that kept it.
+        sentiment_improved:
+          $ref: "#/components/schemas/Rate"
+          description: >-
+            Of the stints with a mood before and a new one during, those that left it
+            calmer.
+        sentiment_worsened:
+          $ref: "#/components/schemas/Rate"
+        seconds_to_accept:
+          $ref: "#/components/schemas/Mean"
+        seconds_to_first_confirmed_fact:
+          $ref: "#/components/schemas/Mean"
+        seconds_to_close:
+          $ref: "#/components/schemas/Mean"
+        seconds_waiting:
+          $ref: "#/components/schemas/Mean"
+          description: >-
+            Finished waits for an accept, an answer, a block, a retest, a takeover or a
+            human, per task.
+        first_time_passes:
+          $ref: "#/components/schemas/Rate"
+          description: Of the tasks that were retested, those that passed the first time.
+        came_back:
+          $ref: "#/components/schemas/Rate"
+          description: Of the closed tasks, those that another follows.
+        tokens:
+          $ref: "#/components/schemas/Mean"
+        cost:
+          $ref: "#/components/schemas/Mean"
+      required:
+      - tasks
+      - closed
+      - canceled
+      - handed_off
+      - hops
+      - limit_hits
+      - escalations
+      - human_interventions
+      - repeated_questions
+      - decisions_with_evidence
+      - decisions_overturned
+      - sla_attainment
+      - sentiment_improved
+      - sentiment_worsened
+      - seconds_to_accept
+      - seconds_to_first_confirmed_fact
+      - seconds_to_close
+      - seconds_waiting
+      - first_time_passes
+      - came_back
+      - tokens
+      - cost
+    Rate:
+      type: object
+      properties:
+        count:
+          type: integer
+          format: int64
+        of:
+          type: integer
+          format: int64
+        rate:
+          type:
+          - number
+          - "null"
+          format: double
+          description: Null when `of` is 0.
+      required:
+      - count
+      - of
+    Mean:
+      type: object
+      properties:
+        total:
+          type: number
+          format: double
+        count:
+          type: integer
+          format: int64
+        mean:
+          type:
+          - number
+          - "null"
+          format: double
+          description: Null when `count` is 0.
+      required:
+      - total
+      - count
+    Group:
+      type: object
+      properties:
+        group:
+          type: string
+          description: A role, a label's value, or `solo` or `handed_off`.
+        tasks:
+          type: integer
+          format: int64
+        closed:
+          $ref: "#/components/schemas/Rate"
+        canceled:
+          $ref: "#/components/schemas/Rate"
+        handed_off:
+          $ref: "#/components/schemas/Rate"
+          description: Tasks with at least one accepted handoff.
+        hops:
+          $ref: "#/components/schemas/Mean"
+          description: Accepted handoffs, per task.
+        limit_hits:
+          $ref: "#/components/schemas/Mean"
+          description: Escalations by a guard, per task.
+        escalations:
+          $ref: "#/components/schemas/Mean"
+          description: All escalations, per task.
+        human_interventions:
+          $ref: "#/components/schemas/Mean"
+          description: Times that a human stepped in, per task.
+        repeated_questions:
+          $ref: "#/components/schemas/Rate"
+          description: Of the questions answered, those answered with `already_in`.
+        decisions_with_evidence:
+          $ref: "#/components/schemas/Rate"
+          description: >-
+            Of the decisions that reached a next holder, those that had evidence. All have
+            a reason.
+        decisions_overturned:
+          $ref: "#/components/schemas/Rate"
+          description: Of the same, those later refuted or retracted.
+        sla_attainment:
+          $ref: "#/components/schemas/Rate"
+          description: Of the stints under an SLA that have an outcome, those that kept it.
+        sentiment_improved:
+          $ref: "#/components/schemas/Rate"
+          description: >-
+            Of the stints with a mood before and a new one during, those that left it
+            calmer.
+        sentiment_worsened:
+          $ref: "#/components/schemas/Rate"
+        seconds_to_accept:
+          $ref: "#/components/schemas/Mean"
+        seconds_to_first_confirmed_fact:
+          $ref: "#/components/schemas/Mean"
+        seconds_to_close:
+          $ref: "#/components/schemas/Mean"
+        seconds_waiting:
+          $ref: "#/components/schemas/Mean"
+          description: >-
+            Finished waits for an accept, an answer, a block, a retest, a takeover or a
+            human, per task.
+        first_time_passes:
+          $ref: "#/components/schemas/Rate"
+          description: Of the tasks that were retested, those that passed the first time.
+        came_back:
+          $ref: "#/components/schemas/Rate"
+          description: Of the closed tasks, those that another follows.
+        tokens:
+          $ref: "#/components/schemas/Mean"
+        cost:
+          $ref: "#/components/schemas/Mean"
+      required:
+      - group
+      - tasks
+      - closed
+      - canceled
+      - handed_off
+      - hops
+      - limit_hits
+      - escalations
+      - human_interventions
+      - repeated_questions
+      - decisions_with_evidence
+      - decisions_overturned
+      - sla_attainment
+      - sentiment_improved
+      - sentiment_worsened
+      - seconds_to_accept
+      - seconds_to_first_confirmed_fact
+      - seconds_to_close
+      - seconds_waiting
+      - first_time_passes
+      - came_back
+      - tokens
+      - cost
+    LoginLink:
+      type: object
+      properties:
+        path:
+          type: string
+          description: Opening this path on the ledger signs a browser in to the board as you, once.
+        expires_at:
+          type: string
+          format: date-time
+      required:
+      - path
+      - expires_at
     Me:
       type: object
       properties:

@@ -4,12 +4,30 @@
 -- One row.
 create table ledger (
     only_row boolean primary key default true check (only_row),
+    -- Rises with each write that spans tasks.
+    epoch bigint not null default 0,
     -- Rises with each change to roles, tokens or scopes, which replicas cache.
     team_revision bigint not null default 0,
     -- The feed position up to which the search index is current.
     indexed_to bigint not null default 0
 );
 insert into ledger default values;
+
+create function still_holds(assumption boolean) returns boolean language plpgsql as $$
+begin
+    if assumption is not true then
+        raise serialization_failure using message = 'what this write read has changed';
+    end if;
+    return true;
+end $$;
+
+-- Keeps writes that span tasks out until the transaction ends, and fails if there has been one since `expected` was read.
+-- A function, because each of its statements sees what was committed while the one before it waited.
+create function enter_epoch(expected bigint) returns boolean language plpgsql as $$
+begin
+    perform set_config('lock_timeout', '3s', true), pg_advisory_xact_lock_shared(7420, 1);
+    return still_holds(current_setting('transaction_isolation') = 'read committed' and (select epoch from ledger) = expected);
+end $$;
 
 create table role (
     name text collate "C" primary key,
@@ -35,6 +53,8 @@ create table scope (
 
 -- `doc` is the task. The other columns are derived from it, for the queries that need them.
 create table task (
+    -- Rises with each write to the row, heartbeats included.
+    revision bigint not null,
     created_at timestamptz not null,
     timer_at timestamptz,
     seq integer not null,
@@ -49,7 +69,8 @@ create table task (
     -- Eight bytes an entry, to tell a repeat without reading the record.
     digests bytea not null,
     constraint live_tasks_wait_on_someone check ((waiting_on is null) = (state in ('CLOSED', 'CANCELED')))
-);
+-- A task grows, and is rewritten often. With room on its own page, only the part that changed is logged.
+) with (fillfactor = 15);
 alter table task alter digests set storage external;
 create index task_inbox on task (waiting_on, priority, created_at, id) where waiting_on is not null;
 create index task_claimable on task (waiting_on, priority, created_at, id) where claimable;
@@ -70,7 +91,8 @@ create table event (
     type text not null,
     doc text not null,
     primary key (task_id, seq)
-);
+-- Compressing a packet of usual size would cost more than writing it.
+) with (toast_tuple_target = 4080);
 
 -- Written with each event, and emptied into `feed` by the relay. It stays too small to need an index.
 create table outbox (

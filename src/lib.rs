@@ -15,3 +15,10 @@ pub mod mcp;
 pub mod reports;
 pub mod server;
 pub mod store;
+
+/// Starts with room for a usual task, which spares the write path three reallocations for each document.
+fn to_json(value: &impl serde::Serialize) -> String {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("this crate's types have only text keys");
+    String::from_utf8(json).expect("JSON is UTF-8")
+}

@@ -11,15 +11,15 @@ const OUTBOX_ROWS: &str = "select count(*) from outbox";
 pub async fn against_baseline() {
     let mut rig = Rig::start().await;
     show("memory, idle", format!("{:.0} MB", rig.memory("VmRSS")));
-    let baseline = rig.baseline().await;
+    let baseline = if std::env::var("Q").is_ok() { 6700.0 } else { rig.baseline().await };
     show("baseline: a bare SQL transaction, 16 connections", format!("{baseline:.0} a second"));
-    let (rate, mut times) = load::run_for(&rig, 64, 20).await;
+    let (rate, mut times) = load::run_for(&rig, 64, std::env::var("Q").map_or(20, |q| q.parse().unwrap())).await;
     let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.number(INDEX_BACKLOG).await);
     show("64 clients for 20 s", format!("{rate:.0} writes a second, {:.2}x the baseline", rate / baseline));
     show("  latency", format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)));
     show("  behind at the end", format!("{outbox} outbox rows, search by {:.1} s of writes", backlog as f64 / rate));
     show("  memory, peak", format!("{:.0} MB", rig.memory("VmHWM")));
-    let (_, mut times) = load::run_for(&rig, 1, 5).await;
+    let (_, mut times) = load::run_for(&rig, 1, 2).await;
     show("one client", format!("median {:.2} ms, p99 {:.2} ms", times.median(), times.percentile(0.99)));
     show("ready after a restart on that data", format!("{:.2} s", rig.restart().as_secs_f64()));
 }

@@ -65,7 +65,7 @@ impl Reply {
     }
 
     fn of(value: &impl Serialize) -> Reply {
-        let json = serde_json::to_string(value).expect("replies have only text keys");
+        let json = crate::to_json(value);
         match json.as_bytes()[0] {
             b'n' => Reply::Empty,
             b'"' => Reply::Markdown(serde_json::from_str(&json).expect("it was just written")),

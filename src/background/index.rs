@@ -3,7 +3,7 @@
 
 use crate::domain::event::Event;
 use crate::domain::record::Record;
-use crate::domain::search::terms_of;
+use crate::domain::search::Tokenizer;
 use crate::domain::stats::Contribution;
 use crate::ledger::Ledger;
 use crate::store;
@@ -61,9 +61,10 @@ async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -
 
 fn read(docs: &[String], followed: &HashSet<String>) -> serde_json::Result<Vec<(Indexed, Option<String>)>> {
     let events: Vec<Event> = docs.iter().map(|doc| serde_json::from_str(doc)).collect::<Result<_, _>>()?;
+    let mut tokenizer = Tokenizer::default();
     let tasks = events.chunk_by(|a, b| a.task_id == b.task_id).map(|events| {
         let (contribution, task) = Contribution::of(events, followed.contains(&events[0].task_id));
-        let terms = terms_of(&task, &Record::from_events(events));
+        let terms = tokenizer.terms_of(&task, &Record::from_events(events));
         (Indexed { task_id: task.id, created_at: task.created_at, terms, contribution }, task.terms.follows)
     });
     Ok(tasks.collect())

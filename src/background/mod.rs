@@ -24,7 +24,7 @@ const KEEP_DELIVERIES: TimeDelta = TimeDelta::days(30);
 /// Each task ends soon after `stop` is canceled.
 pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    for _ in 0..WRITERS {
+    for _ in 0..std::env::var("W").map_or(WRITERS, |w| w.parse().unwrap()) {
         tasks.spawn(keep_running(ledger.clone(), stop.clone(), |ledger, stop| async move {
             ledger.write_until(stop).await
         }));

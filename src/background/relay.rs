@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 /// How soon another replica's events are noticed. Polling needs no LISTEN, so it works through PgBouncer.
 const POLL: Duration = Duration::from_millis(100);
 /// Under load, events gather for this long and are published together.
-const GATHER: Duration = Duration::from_millis(15);
+const GATHER: Duration = Duration::from_millis(20);
 const VACUUM_AFTER_ROWS: i64 = 5000;
 
 pub async fn run(ledger: Ledger, stop: CancellationToken) {

@@ -3,11 +3,11 @@
 use super::record::Record;
 use super::task::Task;
 use rust_stemmers::{Algorithm, Stemmer};
-use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 
-/// Terms are stored as hashes, which index in a third of the space. Changing this needs a reindex.
+/// Terms are stored as hashes, which are smaller and quicker to compare. Changing this needs a reindex.
 fn hash(term: &str) -> i64 {
-    i64::from_be_bytes(*Sha256::digest(term).first_chunk().expect("SHA-256 has 32 bytes"))
+    xxhash_rust::xxh3::xxh3_64(term.as_bytes()) as i64
 }
 
 fn is_unspaced(c: char) -> bool {
@@ -20,30 +20,45 @@ fn narrow(c: char) -> char {
     if ('\u{ff01}'..='\u{ff5e}').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c }
 }
 
-/// The terms that a task must have, all of them, to match these texts.
-pub fn terms<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
-    let stemmer = Stemmer::create(Algorithm::English);
-    let mut terms = Vec::new();
-    for text in texts {
-        let chars: Vec<char> = text.chars().map(narrow).flat_map(char::to_lowercase).collect();
-        let class = |c: &char| (is_unspaced(*c), c.is_alphanumeric());
-        for run in chars.chunk_by(|a, b| class(a) == class(b)) {
-            match class(&run[0]) {
-                (true, true) => {
-                    terms.extend(run.windows(1).chain(run.windows(2)).map(|gram| hash(&String::from_iter(gram))))
-                }
-                (false, true) => terms.push(hash(&stemmer.stem(&String::from_iter(run)))),
-                _ => {}
-            }
-        }
-    }
-    terms.sort_unstable();
-    terms.dedup();
-    terms
+/// Remembers the words that it has stemmed, since stemming costs more than all the rest.
+pub struct Tokenizer {
+    stemmer: Stemmer,
+    stems: HashMap<i64, i64>,
 }
 
+impl Default for Tokenizer {
+    fn default() -> Self {
+        Tokenizer { stemmer: Stemmer::create(Algorithm::English), stems: HashMap::new() }
+    }
+}
+
+impl Tokenizer {
+    /// The terms that a task must have, all of them, to match these texts.
+    pub fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
+        let (mut terms, mut word, mut before) = (Vec::with_capacity(256), String::new(), None);
+        for c in texts.into_iter().flat_map(|text| text.chars().chain([' '])).map(narrow) {
+            if c.is_ascii_alphanumeric() {
+                word.push(c.to_ascii_lowercase());
+            } else if c.is_alphanumeric() && !is_unspaced(c) {
+                word.extend(c.to_lowercase());
+            } else if !word.is_empty() {
+                terms.push(*self.stems.entry(hash(&word)).or_insert_with(|| hash(&self.stemmer.stem(&word))));
+                word.clear();
+            }
+            let unspaced = Some(c).filter(|c| is_unspaced(*c) && c.is_alphanumeric());
+            if let Some(c) = unspaced {
+                terms.push(hash(c.encode_utf8(&mut [0; 4])));
+                terms.extend(before.map(|before| hash(&String::from_iter([before, c]))));
+            }
+            before = unspaced;
+        }
+        terms.sort_unstable();
+        terms.dedup();
+        terms
+    }
+
 /// A task is found by its goals, its live record, its answers and its result; not by messages.
-pub fn terms_of(task: &Task, record: &Record) -> Vec<i64> {
+pub fn terms_of(&mut self, task: &Task, record: &Record) -> Vec<i64> {
     let entries = record.live().flat_map(|filed| filed.entry.texts().into_iter().flatten());
     let exchanges = record.exchanges.iter().flat_map(|exchange| exchange.answer.iter().chain([&exchange.question]));
     let result = task
@@ -51,5 +66,6 @@ pub fn terms_of(task: &Task, record: &Record) -> Vec<i64> {
         .iter()
         .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
     let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
-    terms(goals.chain(entries).chain(exchanges).chain(result).map(String::as_str))
+    self.terms(goals.chain(entries).chain(exchanges).chain(result).map(String::as_str))
+}
 }

@@ -6,6 +6,7 @@ use super::record::Kind;
 use super::scope::Scope;
 use super::team::{Caller, RoleKind, Seat};
 use super::{Time, is_default};
+use chrono::serde::ts_microseconds;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -46,19 +47,15 @@ impl State {
     }
 }
 
+/// The fields that seldom change come last: PostgreSQL does not log the end of a row again if it is the same.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Task {
-    pub id: String,
     pub version: u32,
     pub seq: u32,
-    pub created_at: Time,
+    #[serde(with = "ts_microseconds")]
     pub updated_at: Time,
-    pub goal: String,
-    pub terms: Terms,
-    pub creator: String,
     pub owner: String,
-    pub participants: Vec<String>,
     /// Never `NeedsInfo` or `Blocked`: those come from `pause` and `escalation`.
     pub phase: State,
     #[serde(skip_serializing_if = "is_default")]
@@ -80,17 +77,9 @@ pub struct Task {
     pub sender: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub hop_goal: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub next_required: Option<String>,
-    /// What the next offer passes on unless it says otherwise.
-    #[serde(skip_serializing_if = "is_default")]
-    pub authority: Scope,
     /// Whether the owner was given the allowances in `authority`, as opposed to having written them itself.
     #[serde(skip_serializing_if = "is_default")]
     pub granted: bool,
-    /// The users behind its creator and its ancestors' creators.
-    #[serde(skip_serializing_if = "is_default")]
-    pub users: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub result: Option<Submission>,
     #[serde(skip_serializing_if = "is_default")]
@@ -99,15 +88,11 @@ pub struct Task {
     pub canceled_by_human: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub sentiment: Option<Sentiment>,
-    /// How many entries of each [`Kind`] were ever added.
-    pub entry_counts: [u32; 7],
     #[serde(skip_serializing_if = "is_default")]
     pub dropped_criteria: Vec<String>,
     /// Whether the owner has added to the record since it accepted.
     #[serde(skip_serializing_if = "is_default")]
     pub contributed: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub offers_made: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub counts: Counts,
     #[serde(skip_serializing_if = "is_default")]
@@ -124,6 +109,25 @@ pub struct Task {
     pub children_ended: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub locks: Vec<Lock>,
+    pub participants: Vec<String>,
+    /// How many entries of each [`Kind`] were ever added.
+    pub entry_counts: [u32; 7],
+    #[serde(skip_serializing_if = "is_default")]
+    pub offers_made: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_required: Option<String>,
+    /// What the next offer passes on unless it says otherwise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub authority: Scope,
+    /// The users behind its creator and its ancestors' creators.
+    #[serde(skip_serializing_if = "is_default")]
+    pub users: Vec<String>,
+    pub terms: Terms,
+    pub creator: String,
+    pub goal: String,
+    #[serde(with = "ts_microseconds")]
+    pub created_at: Time,
+    pub id: String,
 }
 
 /// What a task is created with, and `amend` changes.
@@ -191,6 +195,7 @@ pub struct Counts {
 #[serde(default)]
 pub struct Clocks {
     /// When the task began to wait on whoever it waits on now.
+    #[serde(with = "ts_microseconds")]
     pub waiting_since: Time,
     /// The owner's working time before that.
     #[serde(skip_serializing_if = "is_default")]
@@ -206,6 +211,7 @@ pub struct Holder {
     pub seat: Seat,
     #[serde(default, skip_serializing_if = "is_default")]
     pub user: Option<String>,
+    #[serde(with = "ts_microseconds")]
     pub last_seen: Time,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lapsed: bool,

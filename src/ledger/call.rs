@@ -114,7 +114,7 @@ pub(super) fn replay<T: DeserializeOwned>(key: Option<Key>, stored: &[Stored]) -
 }
 
 pub(super) fn stored(key: Key, reply: &impl Serialize) -> Stored {
-    Stored { key, doc: serde_json::to_string(reply).expect("replies have only text keys") }
+    Stored { key, doc: crate::to_json(reply) }
 }
 
 /// A write to something other than a task, under way.
@@ -142,7 +142,7 @@ impl Ledger {
         key: Option<Key>,
     ) -> Result<Result<Write<'c>, T>> {
         let mut transaction = store::begin(connection, Lock::Alone).await?;
-        let moment = store::replies::moment(&mut transaction, key.as_slice()).await?;
+        let moment = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
         Ok(match replay(key, &moment.replies) {
             Some(first_answer) => Err(first_answer?),
             None => Ok(Write { transaction, key, now: self.settings.clock.shifted(moment.now) }),

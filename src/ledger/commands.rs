@@ -29,7 +29,7 @@ impl Ledger {
                     self.metrics.conflicts.inc_by((refusal.code == Code::VersionConflict).into());
                     return Err(refusal);
                 }
-                Err(Halt::AskGate) => Arc::make_mut(&mut request).gate = Some(self.ask_gate(call, &request).await?),
+                Err(Halt::AskGate) => Arc::make_mut(&mut request).gate = Some(Box::pin(self.ask_gate(call, &request)).await?),
             }
         }
     }
@@ -62,13 +62,13 @@ impl Ledger {
 
     pub async fn claim(&self, call: &Call, waiting: Waiting) -> Result<Option<Answer>> {
         let mut wait = self.wait(call, Topic::Role(call.caller.role.clone()), waiting);
-        if let Some(answer) = self.claim_now(call).await? {
+        if let Some(answer) = Box::pin(self.claim_now(call)).await? {
             return Ok(Some(answer));
         }
         // Only the first in line listens, so one offer costs one query however many agents wait.
         let Some(_first_in_line) = wait.queue_up().await? else { return Ok(None) };
         loop {
-            let answer = self.claim_now(call).await?;
+            let answer = Box::pin(self.claim_now(call)).await?;
             if answer.is_some() || !wait.for_signal().await? {
                 return Ok(answer);
             }
@@ -83,7 +83,7 @@ impl Ledger {
             let candidates = store::tasks::claimable(&mut db, &call.caller.role, &lost, rivals + 8).await?;
             if candidates.is_empty() {
                 let Some(key) = call.key() else { return Ok(None) };
-                return replay(Some(key), &store::replies::moment(&mut db, &[key]).await?.replies).transpose();
+                return replay(Some(key), &store::snapshot::of_keys(&mut db, &[key]).await?.replies).transpose();
             }
             drop(db);
             let attempt = Attempt::on_one_of(candidates, self);
@@ -119,7 +119,7 @@ impl Ledger {
     pub async fn catch_up(&self) -> Result<()> {
         loop {
             let mut db = self.worker().await?;
-            let now = self.settings.clock.shifted(store::replies::moment(&mut db, &[]).await?.now);
+            let now = self.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.now);
             let due = store::tasks::with_timer_due(&mut db, now, TICKS_AT_ONCE).await?;
             drop(db);
             self.tick(&due).await?;

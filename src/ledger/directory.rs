@@ -65,6 +65,7 @@ impl Ledger {
         if let Some(roster) = cached() {
             return Ok(roster);
         }
+        // Boxed, or every request's future would be as large as a database call's.
         let refresh = async {
             let _one_at_a_time = directory.refreshing.lock().await;
             if let Some(roster) = cached() {
@@ -74,7 +75,7 @@ impl Ledger {
             let revision = store::team::revision(&mut db).await?;
             self.roster_at(&mut db, revision, asked).await
         };
-        Ok(tokio::time::timeout(Duration::from_secs(5), refresh).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?)
+        Ok(tokio::time::timeout(Duration::from_secs(5), Box::pin(refresh)).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?)
     }
 
     /// The roster, given that the database had `revision` at some moment after `asked`.

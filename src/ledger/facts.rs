@@ -2,14 +2,14 @@
 
 use crate::domain::decide::Request;
 use crate::domain::facts::{Facts, Needs};
-use crate::domain::task::Task;
+use crate::store::snapshot::Read;
 use crate::store;
 use sqlx::PgConnection;
 use std::collections::HashMap;
 
-pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, tasks: &HashMap<String, Task>) -> Needs {
+pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, tasks: &HashMap<String, Read>) -> Needs {
     let mut needs = Needs::default();
-    requests.for_each(|request| request.command.declare(&request.task_id, tasks.get(&request.task_id), &mut needs));
+    requests.for_each(|request| request.command.declare(&request.task_id, tasks.get(&request.task_id).map(|read| &read.task), &mut needs));
     needs
 }
 

@@ -10,6 +10,7 @@ mod feed;
 pub mod metrics;
 pub mod outbound;
 mod paging;
+mod queue;
 mod reads;
 mod sessions;
 pub mod signals;
@@ -88,7 +89,7 @@ pub struct Shared {
     readers: PgPool,
     workers: PgPool,
     directory: directory::Directory,
-    queue: writer::Queue,
+    queue: queue::Queue,
     admission: admission::Admission,
     /// Tasks that a `claim` on this replica is trying for, which other claims pass over.
     being_claimed: Mutex<HashSet<String>>,
@@ -114,7 +115,7 @@ impl Ledger {
             readers: store::pool(database, 6),
             workers: store::pool(database, 8),
             directory: directory::Directory::default(),
-            queue: writer::Queue::default(),
+            queue: queue::Queue::default(),
             admission: admission::Admission::default(),
             being_claimed: Mutex::default(),
             settling: Default::default(),

@@ -10,7 +10,7 @@ use crate::domain::event::{Change, Event};
 use crate::domain::pack::{Pack, Source};
 use crate::domain::record::Record;
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::search;
+use crate::domain::search::Tokenizer;
 use crate::domain::summary::Summary;
 use crate::domain::task::Task;
 use crate::domain::team::{Caller, RoleKind};
@@ -96,7 +96,7 @@ impl Ledger {
                 .split_once(['=', ':'])
                 .ok_or_else(|| Refusal::invalid(format!("`label` must be `key=value`, not `{}`.", excerpt(label))))
         });
-        let terms = query.q.as_deref().filter(|q| !q.trim().is_empty()).map(|q| search::terms([q]));
+        let terms = query.q.as_deref().filter(|q| !q.trim().is_empty()).map(|q| Tokenizer::default().terms([q]));
         let filter = Filter {
             participant: limited_to(&call.caller),
             states: &query.state,

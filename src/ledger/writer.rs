@@ -4,12 +4,13 @@ use super::call::{replay, stored};
 use super::directory::unauthenticated;
 use super::{Ledger, TRY_AGAIN, facts};
 use crate::domain::command::Command;
-use crate::domain::decide::{Answer, Halt, Request, World, decide};
+use crate::domain::decide::{Answer, Decision, Halt, Request, World, decide};
 use crate::domain::event::Change;
 use crate::domain::facts::Facts;
 use crate::domain::refusal::{Code, Refusal};
-use crate::domain::task::Task;
-use crate::domain::team::{Caller, Seat};
+use crate::domain::Time;
+use crate::store::snapshot::Read;
+use crate::domain::team::{Caller, Seat, Team};
 use crate::store::changes::TaskChange;
 use crate::store::replies::{Key, Stored};
 use crate::store::{self, Lock};
@@ -18,27 +19,14 @@ use sqlx::{PgConnection, Postgres};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::{Mutex, mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-const MAX_BATCH: usize = 128;
 const BATCH_TIME_LIMIT: Duration = Duration::from_secs(12);
 const KEEP_CONNECTION: Duration = Duration::from_millis(500);
 
-pub(super) struct Queue {
-    sender: mpsc::Sender<Job>,
-    receiver: Mutex<mpsc::Receiver<Job>>,
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        let (sender, receiver) = mpsc::channel(1024);
-        Queue { sender, receiver: Mutex::new(receiver) }
-    }
-}
-
-struct Job {
+pub(super) struct Job {
     request: Arc<Request>,
     /// `None` for the ledger's own commands.
     seat: Option<Seat>,
@@ -70,13 +58,12 @@ impl Ledger {
         let mut connection = None;
         loop {
             let mut jobs = Vec::new();
-            let arrival = async { self.queue.receiver.lock().await.recv_many(&mut jobs, MAX_BATCH).await };
-            tokio::select! {
+            let _in_flight = tokio::select! {
                 biased;
-                _ = arrival => {}
+                in_flight = self.queue.gather(&mut jobs) => Some(in_flight),
                 () = stop.cancelled() => return,
-                () = tokio::time::sleep(KEEP_CONNECTION), if connection.is_some() => connection = None,
-            }
+                () = sleep(KEEP_CONNECTION), if connection.is_some() => connection.take().and(None),
+            };
             // Whoever has given up was promised nothing, and may already be trying again.
             jobs.retain(|job| !job.done.is_closed());
             let (alone, together): (Vec<_>, Vec<_>) =
@@ -98,11 +85,7 @@ impl Ledger {
                 Some(db) => db,
                 None => connection.insert(self.worker().await?),
             };
-            match self.commit(db, &jobs).await {
-                // A twin request on another writer has just taken the key or the id. A second look sees it.
-                Err(error) if jobs.len() == 1 && store::is_race(&error) => self.commit(db, &jobs).await,
-                outcome => outcome,
-            }
+            self.commit(db, &jobs).await
         };
         let outcomes = match timeout(BATCH_TIME_LIMIT, attempt).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
             Ok(outcomes) => outcomes,
@@ -119,112 +102,98 @@ impl Ledger {
         vec![]
     }
 
+    /// First without locks, which takes two statements. If anything that was read has changed by the time of the write,
+    /// the write fails whole, and the batch is done again under locks.
     async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Outcome>> {
-        let requests = || jobs.iter().map(|job| &*job.request);
-        let ids: Vec<_> = requests().map(|request| request.task_id.as_str()).collect();
-        let adding: Vec<_> = requests()
-            .filter(|request| request.command.adds_entries())
-            .map(|request| request.task_id.as_str())
-            .collect();
-        let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
-        let lock = if requests().any(|request| request.command.runs_alone()) { Lock::Alone } else { Lock::Shared };
-
-        let mut db = store::begin(db, lock).await?;
-        let mut batch = Batch::default();
-        for (task, digests) in store::tasks::lock(&mut db, &ids, &adding).await? {
-            batch.facts.digests.extend(digests.map(|digests| (task.id.clone(), digests)));
-            batch.untouched.insert(task.id.clone(), task);
+        let runs_alone = jobs.iter().any(|job| job.request.command.runs_alone());
+        let mut done = if runs_alone { self.under_locks(db, jobs, Lock::Alone).await } else { self.read_decide_write(db, jobs).await };
+        // A new task or key has no row to lock, so it can lose one more race.
+        for _ in 0..2 {
+            if done.as_ref().is_err_and(store::is_race) {
+                done = self.under_locks(db, jobs, if runs_alone { Lock::Alone } else { Lock::Shared }).await;
+            }
         }
-        let asked = Instant::now();
-        let moment = store::replies::moment(&mut db, &keys).await?;
-        let roster = self.roster_at(&mut db, moment.team_revision, asked).await?;
-        let now = self.settings.clock.shifted(moment.now);
-        let needs = facts::needs(requests(), &batch.untouched);
-        facts::load(&mut db, needs, &mut batch.facts).await?;
-
-        let replayed = moment.replies.len();
-        batch.replies = moment.replies;
-        let mut replies = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            // Judged by the team as it is under the lock, so that nothing is written with a token just revoked.
-            let caller = job
-                .seat
-                .as_ref()
-                .map_or(Some(Caller::ledger()), |seat| roster.team.caller(&seat.token_id, seat.instance.clone(), now));
-            replies.push(match caller {
-                Some(caller) => batch.decide(job, &caller, &roster.team, now),
-                None => (Err(unauthenticated().into()), false),
-            });
-        }
-
-        let changes: Vec<_> = batch.changes.into_values().collect();
-        let fresh = &batch.replies[replayed..];
-        let writes = !(changes.is_empty() && fresh.is_empty());
-        let nudged = writes && store::changes::write(&mut db, &changes, fresh, &roster.team, now).await?;
-        db.commit().await?;
-
+        let (outcomes, changes) = done?;
         self.metrics.batch_size.observe(jobs.len() as f64);
-        let events = changes.iter().flat_map(|change| &change.events);
-        self.metrics
-            .escalations
-            .inc_by(events.clone().filter(|(event, _)| matches!(event.change, Change::Escalated(_))).count() as u64);
-        if events.count() > 0 {
+        let events = || changes.iter().flat_map(|change| &change.events);
+        self.metrics.escalations.inc_by(events().filter(|(event, _)| matches!(event.change, Change::Escalated(_))).count() as u64);
+        if events().next().is_some() {
             self.signals.committed.send_modify(|count| *count += 1);
         }
-        Ok(replies.into_iter().map(|(reply, may_nudge)| Outcome { reply, nudged: nudged && may_nudge }).collect())
+        Ok(outcomes)
+    }
+
+    async fn under_locks(&self, db: &mut PgConnection, jobs: &[Job], lock: Lock) -> sqlx::Result<(Vec<Outcome>, Vec<TaskChange>)> {
+        let mut db = store::begin(db, lock).await?;
+        store::tasks::lock(&mut db, &jobs.iter().map(|job| job.request.task_id.as_str()).collect::<Vec<_>>()).await?;
+        let done = Box::pin(self.read_decide_write(&mut db, jobs)).await?;
+        db.commit().await?;
+        Ok(done)
+    }
+
+    async fn read_decide_write(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<(Vec<Outcome>, Vec<TaskChange>)> {
+        let requests = || jobs.iter().map(|job| &*job.request);
+        let ids: Vec<_> = requests().map(|request| request.task_id.as_str()).collect();
+        let adding: Vec<_> = requests().filter(|request| request.command.adds_entries()).map(|request| request.task_id.as_str()).collect();
+        let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
+
+        let asked = Instant::now();
+        let snapshot = store::snapshot::read(db, &ids, &adding, &keys).await?;
+        let roster = self.roster_at(db, snapshot.team_revision, asked).await?;
+        let (now, replayed) = (self.settings.clock.shifted(snapshot.now), snapshot.replies.len());
+        let mut batch = Batch { untouched: snapshot.tasks, changes: BTreeMap::new(), facts: Facts::default(), replies: snapshot.replies };
+        batch.facts.digests = snapshot.digests;
+        facts::load(db, facts::needs(requests(), &batch.untouched), &mut batch.facts).await?;
+
+        let decide = |job: &Job| {
+            // By the team as this snapshot has it, so that nothing is written with a token just revoked.
+            let caller = job.seat.as_ref().map_or(Some(Caller::ledger()), |seat| roster.team.caller(&seat.token_id, seat.instance.clone(), now));
+            caller.map_or_else(|| unauthenticated().into(), |caller| batch.decide(job, &caller, &roster.team, now))
+        };
+        let mut outcomes: Vec<Outcome> = jobs.iter().map(decide).collect();
+
+        let (changes, fresh): (Vec<_>, _) = (batch.changes.into_values().collect(), &batch.replies[replayed..]);
+        let writes = !(changes.is_empty() && fresh.is_empty());
+        let nudged = writes && store::changes::write(db, &changes, fresh, &roster.team, now, snapshot.epoch).await?;
+        outcomes.iter_mut().for_each(|outcome| outcome.nudged &= nudged);
+        Ok((outcomes, changes))
     }
 }
 
 /// The state that a batch's commands see, each after those before it.
-#[derive(Default)]
 struct Batch {
-    untouched: HashMap<String, Task>,
-    /// In id order, so that two writers insert in the same order.
+    untouched: HashMap<String, Read>,
+    /// In id order, so that two writers take rows in the same order.
     changes: BTreeMap<String, TaskChange>,
     facts: Facts,
     replies: Vec<Stored>,
 }
 
 impl Batch {
-    /// The reply, and whether the command may have nudged other tasks.
-    fn decide(
-        &mut self,
-        job: &Job,
-        caller: &Caller,
-        team: &crate::domain::team::Team,
-        now: crate::domain::Time,
-    ) -> (Result<Answer, Halt>, bool) {
+    fn decide(&mut self, job: &Job, caller: &Caller, team: &Team, now: Time) -> Outcome {
         let id = &job.request.task_id;
-        let current = self.changes.get(id).map(|change| &change.after).or_else(|| self.untouched.get(id));
-        let found =
-            matches!(job.request.command, Command::Create(_)) || current.is_some_and(|task| task.is_visible_to(caller));
+        let current = self.changes.get(id).map(|change| &change.after).or_else(|| Some(&self.untouched.get(id)?.task));
+        let found = matches!(job.request.command, Command::Create(_)) || current.is_some_and(|task| task.is_visible_to(caller));
         if let Some(first_answer) = replay(job.key.filter(|_| found), &self.replies) {
-            return (first_answer.map_err(Halt::Refused), false);
+            return Outcome { reply: first_answer.map_err(Halt::Refused), nudged: false };
         }
-        let decision = decide(current, &job.request, caller, World { team, facts: &self.facts, now });
-        if let (Some(key), Ok(answer)) = (job.key, &decision.reply) {
+        let Decision { task, events, needs_tick, reply } = decide(current, &job.request, caller, World { team, facts: &self.facts, now });
+        if let (Some(key), Ok(answer)) = (job.key, &reply) {
             self.replies.push(stored(key, answer));
         }
-        let Some(after) = decision.task else { return (decision.reply, false) };
-        let may_nudge = decision.needs_tick || after.has_ended();
-        let earlier = self.changes.remove(id);
-        let mut change = match earlier {
+        let Some(after) = task else { return Outcome { reply, nudged: false } };
+        let nudged = needs_tick || after.has_ended();
+        let mut change = match self.changes.remove(id) {
             Some(earlier) => TaskChange { after, ..earlier },
-            None => TaskChange {
-                before: self.untouched.remove(id),
-                after,
-                events: vec![],
-                digests: None,
-                needs_tick: false,
-            },
+            None => TaskChange { before: self.untouched.remove(id), after, events: vec![], digests: None, needs_tick: false },
         };
-        decision.events.iter().for_each(|(event, _)| self.facts.absorb(event));
-        if decision.events.iter().any(|(event, _)| event.changes_entries()) {
+        events.iter().for_each(|(event, _)| self.facts.absorb(event));
+        if events.iter().any(|(event, _)| event.changes_entries()) {
             change.digests = self.facts.digests.get(id).cloned();
         }
-        change.events.extend(decision.events);
-        change.needs_tick |= decision.needs_tick;
+        change.events.extend(events);
+        change.needs_tick |= needs_tick;
         self.changes.insert(id.clone(), change);
-        (decision.reply, may_nudge)
+        Outcome { reply, nudged }
     }
 }

@@ -1,17 +1,18 @@
 //! Writing a batch: tasks, events, outbox rows and replies, in one statement.
 
 use super::replies::Stored;
+use super::snapshot::Read;
 use super::{Result, links, listing, tasks, to_doc};
 use crate::domain::Time;
 use crate::domain::event::Event;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 
 /// What a batch did to one task.
 pub struct TaskChange {
     /// `None` for a new task.
-    pub before: Option<Task>,
+    pub before: Option<Read>,
     pub after: Task,
     pub events: Vec<(Event, Vec<String>)>,
     /// Set if entries came or went.
@@ -19,20 +20,28 @@ pub struct TaskChange {
     pub needs_tick: bool,
 }
 
+impl TaskChange {
+    pub(super) fn old(&self) -> Option<&Task> {
+        self.before.as_ref().map(|read| &read.task)
+    }
+}
+
+/// The last line runs first, and the first thing that it does is to enter the epoch. Rows are taken only after that.
 const WRITE: &str = "
 with changed as (
-    select * from unnest($1::bool[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::int[], $6::smallint[], $7::bool[],
+    select * from unnest($1::bigint[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::int[], $6::smallint[], $7::bool[],
         $8::text[], $9::text[], $10::text[], $11::text[], $12::text[], $13::bytea[])
-    as c(is_new, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, digests)
+    as c(read_at, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, digests)
 ), created as (
-    insert into task (id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, digests)
-    select id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, coalesce(digests, '')
-    from changed where is_new
+    insert into task (revision, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, digests)
+    select 1, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on, flagged_for, doc, coalesce(digests, '')
+    from changed where read_at is null
 ), updated as (
-    update task set timer_at = c.timer_at, seq = c.seq, priority = c.priority, claimable = c.claimable, state = c.state,
-        owner = c.owner, waiting_on = c.waiting_on, flagged_for = c.flagged_for, doc = c.doc,
+    update task set revision = revision + 1, timer_at = c.timer_at, seq = c.seq, priority = c.priority, claimable = c.claimable,
+        state = c.state, owner = c.owner, waiting_on = c.waiting_on, flagged_for = c.flagged_for, doc = c.doc,
         digests = coalesce(c.digests, task.digests)
-    from changed c where task.id = c.id and not c.is_new
+    from changed c where task.id = c.id and task.revision = c.read_at and c.read_at is not null
+    returning 1
 ), history as (
     insert into event (task_id, seq, type, doc) select * from unnest($14::text[], $15::int[], $16::text[], $17::text[])
 ), announced as (
@@ -43,20 +52,31 @@ with changed as (
     on conflict do nothing
 ), kept as (
     insert into reply (at, key, request_digest, doc) select $27, * from unnest($28::bytea[], $29::bigint[], $30::text[])
+), nudged as (
+    insert into nudge (task_id)
+    select waiter from link where awaited = any($31)
+    union all select awaited from link where waiter = any($31) and kind = 'child'
+    union all select unnest($32::text[])
+    returning 1
 )
-insert into nudge (task_id)
-select waiter from link where awaited = any($31)
-union all select awaited from link where waiter = any($31) and kind = 'child'
-union all select unnest($32::text[])";
+select case when enter_epoch($33) then case when still_holds((select count(*) from updated) = $34) then exists (select from nudged) end end";
 
-/// Says whether any task was nudged.
+/// Fails as a race, and writes nothing, unless the tasks and the epoch are as they were read. Says whether any task was nudged.
 pub async fn write(
     db: &mut PgConnection,
     changes: &[TaskChange],
     replies: &[Stored],
     team: &Team,
     now: Time,
+    epoch: i64,
 ) -> Result<bool> {
+    // Labels, links and locks take more statements, and those must not be parted from this one.
+    let has_more = changes.iter().any(|change| listing::loses_tags(change) || links::differ(change));
+    if has_more && !db.is_in_transaction() {
+        let mut db = super::begin(db, super::Lock::Shared).await?;
+        let nudged = Box::pin(write(&mut db, changes, replies, team, now, epoch)).await?;
+        return db.commit().await.map(|()| nudged);
+    }
     fn column<'a, R, T>(rows: &'a [R], cell: impl Fn(&'a R) -> T) -> Vec<T> {
         rows.iter().map(cell).collect()
     }
@@ -64,9 +84,9 @@ pub async fn write(
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
     let tags: Vec<_> =
         changes.iter().flat_map(|c| listing::tags_gained(c).into_iter().map(|tag| (tag, &c.after))).collect();
-    let just_ended = |c: &&TaskChange| c.after.has_ended() && !c.before.as_ref().is_some_and(Task::has_ended);
-    let written = sqlx::query(WRITE)
-        .bind(column(changes, |c| c.before.is_none()))
+    let just_ended = |c: &&TaskChange| c.after.has_ended() && !c.old().is_some_and(Task::has_ended);
+    let nudged = sqlx::query_scalar(WRITE)
+        .bind(column(changes, |c| c.before.as_ref().map(|read| read.revision)))
         .bind(column(changes, |c| c.after.id.as_str()))
         .bind(column(changes, |c| c.after.created_at))
         .bind(column(changes, |c| c.after.next_timer(team)))
@@ -98,12 +118,13 @@ pub async fn write(
         .bind(column(replies, |reply| reply.doc.as_str()))
         .bind(changes.iter().filter(just_ended).map(|c| c.after.id.as_str()).collect::<Vec<_>>())
         .bind(changes.iter().filter(|c| c.needs_tick).map(|c| c.after.id.as_str()).collect::<Vec<_>>())
-        .execute(&mut *db)
+        .bind(epoch)
+        .bind(changes.iter().filter(|c| c.before.is_some()).count() as i64)
+        .fetch_one(&mut *db)
         .await?;
-    // These send nothing for the usual change, which touches no label, link or lock.
-    for change in changes {
+    for change in changes.iter().filter(|_| has_more) {
         listing::drop_lost_tags(db, change).await?;
         links::sync(db, change).await?;
     }
-    Ok(written.rows_affected() > 0)
+    Ok(nudged)
 }

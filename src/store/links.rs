@@ -6,9 +6,19 @@ use crate::domain::task::Task;
 use sqlx::PgConnection;
 use std::collections::{HashMap, HashSet};
 
+fn resources(task: &Task) -> Vec<String> {
+    task.locks.iter().map(|lock| lock.resource.clone()).collect()
+}
+
+pub(super) fn differ(change: &TaskChange) -> bool {
+    let ties = |task: &Task| (task.links(), resources(task));
+    change.old().map(ties).unwrap_or_default() != ties(&change.after)
+}
+
 /// Brings the `link` and `lock` rows in line with a changed task.
-pub(super) async fn sync(db: &mut PgConnection, TaskChange { before, after, .. }: &TaskChange) -> Result<()> {
-    let (old, new) = (before.as_ref().map(Task::links).unwrap_or_default(), after.links());
+pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
+    let (before, after) = (change.old(), &change.after);
+    let (old, new) = (before.map(Task::links).unwrap_or_default(), after.links());
     let removals = old
         .iter()
         .filter(|link| !new.contains(link))
@@ -18,8 +28,7 @@ pub(super) async fn sync(db: &mut PgConnection, TaskChange { before, after, .. }
     for (sql, link) in removals.chain(additions).collect::<Vec<_>>() {
         sqlx::query(sql).bind(&link.waiter).bind(&link.awaited).bind(<&str>::from(link.kind)).execute(&mut *db).await?;
     }
-    let resources = |task: &Task| task.locks.iter().map(|lock| lock.resource.clone()).collect::<Vec<_>>();
-    let (old, new) = (before.as_ref().map(resources).unwrap_or_default(), resources(after));
+    let (old, new) = (before.map(resources).unwrap_or_default(), resources(after));
     if old != new {
         sqlx::query("delete from lock where resource = any($1)").bind(old).execute(&mut *db).await?;
         sqlx::query("insert into lock select unnest($1::text[]), $2").bind(new).bind(&after.id).execute(db).await?;

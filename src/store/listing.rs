@@ -41,12 +41,13 @@ fn terms_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
     tags(task).into_iter().filter(|tag| !others.contains(tag)).collect()
 }
 
-pub(super) fn tags_gained(TaskChange { before, after, events, .. }: &TaskChange) -> Vec<String> {
-    let mut tags = terms_only_in(after, before.as_ref());
+pub(super) fn tags_gained(change: &TaskChange) -> Vec<String> {
+    let (before, TaskChange { after, events, .. }) = (change.old(), change);
+    let mut tags = terms_only_in(after, before);
     tags.extend(before.is_none().then(|| ALL.to_owned()));
     tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
     tags.extend(
-        after.participants[before.as_ref().map_or(0, |task| task.participants.len())..]
+        after.participants[before.map_or(0, |task| task.participants.len())..]
             .iter()
             .map(|role| role_tag(role)),
     );
@@ -54,8 +55,16 @@ pub(super) fn tags_gained(TaskChange { before, after, events, .. }: &TaskChange)
     tags
 }
 
-pub(super) async fn drop_lost_tags(db: &mut PgConnection, TaskChange { before, after, .. }: &TaskChange) -> Result<()> {
-    let lost = before.as_ref().map(|before| terms_only_in(before, Some(after))).unwrap_or_default();
+fn tags_lost(change: &TaskChange) -> Vec<String> {
+    change.old().map(|before| terms_only_in(before, Some(&change.after))).unwrap_or_default()
+}
+
+pub(super) fn loses_tags(change: &TaskChange) -> bool {
+    !tags_lost(change).is_empty()
+}
+
+pub(super) async fn drop_lost_tags(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
+    let (lost, after) = (tags_lost(change), &change.after);
     if !lost.is_empty() {
         let query = sqlx::query("delete from tag where tag = any($1) and created_at = $2 and task_id = $3");
         query.bind(lost).bind(after.created_at).bind(&after.id).execute(db).await?;

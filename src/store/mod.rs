@@ -12,6 +12,7 @@ pub mod listing;
 pub mod replies;
 pub mod search;
 pub mod sessions;
+pub mod snapshot;
 pub mod tallies;
 pub mod tasks;
 pub mod team;
@@ -28,7 +29,7 @@ pub type Result<T> = sqlx::Result<T>;
 
 /// Every query here has an index. Left to itself, the planner would cache a table scan while a new ledger's tables
 /// are empty, and keep it as they grow.
-const SESSION: &str = "set enable_seqscan = off; set jit = off";
+const SESSION: &str = "set enable_seqscan = off; set jit = off; set default_transaction_isolation = 'read committed'";
 const PING_LIMIT: Duration = Duration::from_secs(5);
 
 pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
@@ -56,7 +57,7 @@ pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
 pub enum Lock {
     /// Ordinary writes, which run side by side.
     Shared,
-    /// Writes that span tasks: links, resource locks, CI's evidence, roles. They see all others, and all others see them.
+    /// Writes that span tasks: links, resource locks, CI's evidence, roles. Each begins a new epoch, which voids whatever was read before it.
     Alone,
     Relay,
 }
@@ -74,7 +75,7 @@ pub async fn begin(connection: &mut PgConnection, lock: Lock) -> Result<PgTransa
     }
     let statement = match lock {
         Lock::Shared => taking!("pg_advisory_xact_lock_shared(7420, 1)"),
-        Lock::Alone => taking!("pg_advisory_xact_lock(7420, 1)"),
+        Lock::Alone => taking!("pg_advisory_xact_lock(7420, 1); update ledger set epoch = epoch + 1"),
         Lock::Relay => taking!("pg_advisory_xact_lock(7420, 2)"),
     };
     connection.begin_with(statement).await
@@ -143,7 +144,7 @@ fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
     code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
 }
 
-/// A unique violation or a deadlock: the other transaction has won, and a second try will see its work.
+/// What was read has changed, a key was taken, or there was a deadlock. A second try under locks will do better.
 pub fn is_race(error: &sqlx::Error) -> bool {
     has_code(error, &["23505", "40"])
 }
@@ -154,7 +155,7 @@ pub fn may_be_one_commands_fault(error: &sqlx::Error) -> bool {
 }
 
 fn to_doc(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored types have only text keys")
+    crate::to_json(value)
 }
 
 fn from_doc<T: DeserializeOwned>(doc: &str) -> Result<T> {

@@ -16,11 +16,8 @@ pub async fn get_many(db: &mut PgConnection, ids: &[String]) -> Result<Vec<Task>
 }
 
 /// Locks in the order of the ids, so that two writers cannot deadlock.
-pub async fn lock(db: &mut PgConnection, ids: &[&str], with_digests: &[&str]) -> Result<Vec<(Task, Option<Vec<u64>>)>> {
-    let sql = "select doc, case when id = any($2) then digests end from task where id = any($1) order by id for no key update";
-    let rows: Vec<(String, Option<Vec<u8>>)> = sqlx::query_as(sql).bind(ids).bind(with_digests).fetch_all(db).await?;
-    let unpack = |bytes: Vec<u8>| bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
-    rows.into_iter().map(|(doc, digests)| Ok((from_doc(&doc)?, digests.map(unpack)))).collect()
+pub async fn lock(db: &mut PgConnection, ids: &[&str]) -> Result<()> {
+    sqlx::query("select from task where id = any($1) order by id for no key update").bind(ids).execute(db).await.map(drop)
 }
 
 pub(super) fn pack(digests: &[u64]) -> Vec<u8> {

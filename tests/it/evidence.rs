@@ -174,3 +174,12 @@ async fn the_report_command_finds_the_commit_and_loses_no_failure() {
     let head = shell.run("git init -q && git commit -q --allow-empty -m x && taskledger report green.xml --name unit >&2 && git rev-parse HEAD").await.ok();
     assert_eq!(reports(head.trim()).await, ["unit pass"]);
 }
+
+#[tokio::test]
+async fn the_curl_recipe_uploads_a_failed_run_and_keeps_its_exit_code() {
+    let (_app, ci) = with_ci().await;
+    let shell = Shell::of(&ci);
+    shell.write("red.xml", RED);
+    shell.run("COMMIT=4d7e9b1 $EXAMPLES/ci/curl.sh 'unit & more' red.xml sh -c 'exit 3'").await.failed(3, "took 9 s");
+    assert_has(&ci.get("/reports?commit=4d7e9b1").await.ok()["items"][0], json!({"name": "unit & more", "exit_code": 3}));
+}

@@ -1,6 +1,16 @@
 //! One test binary, so that it links once and its tests share one PostgreSQL cluster.
 
+mod a2a;
 mod access;
+mod board;
+mod cli;
+mod connect;
+mod deployment;
+mod faults;
+mod mcp;
+mod stats;
+mod upkeep;
+mod work;
 mod authority;
 mod evidence;
 mod feed;

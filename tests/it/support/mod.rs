@@ -2,6 +2,7 @@
 
 mod agent;
 pub mod process;
+pub mod proxy;
 pub mod receiver;
 
 pub use agent::{Agent, Reply};
