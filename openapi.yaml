@@ -6145,6 +6145,23 @@ components:
         properties:
           type:
             type: string
+            const: denials_inherited
+          data:
+            type: object
+            properties:
+              denied_actions:
+                type: array
+                items:
+                  type: string
+            required:
+            - denied_actions
+        required:
+        - type
+        - data
+      - type: object
+        properties:
+          type:
+            type: string
             const: dependencies_closed
           data:
             type: object

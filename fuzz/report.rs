@@ -5,6 +5,8 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     if let (Ok(findings), _) = taskledger::reports::read(file) {
         let totals = findings.totals;
         assert_eq!(totals.tests, totals.passed + totals.failed + totals.errored + totals.skipped);
-        assert!(findings.failures.iter().all(|failure| !(failure.name.contains('\0') || failure.message.contains('\0'))));
+        assert!(
+            findings.failures.iter().all(|failure| !(failure.name.contains('\0') || failure.message.contains('\0')))
+        );
     }
 });

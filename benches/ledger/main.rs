@@ -1,6 +1,7 @@
 //! `cargo bench` runs the usual set. Name scenarios to run only those: `cargo bench -- writes scale soak`.
 
 mod client;
+mod doors;
 mod features;
 mod load;
 mod notifications;
@@ -35,6 +36,9 @@ async fn main() {
     }
     if wanted("reports", true) {
         features::reports().await;
+    }
+    if wanted("doors", true) {
+        doors::compare().await;
     }
     if wanted("scale", false) {
         writes::scale().await;

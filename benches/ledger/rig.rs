@@ -74,6 +74,25 @@ impl Rig {
         Connection::open(self.address).await
     }
 
+    /// A connection with the admin's board session.
+    pub async fn signed_in(&self) -> Connection {
+        let client = taskledger::ledger::outbound::client()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .build()
+            .unwrap();
+        let reply = client
+            .post(format!("http://{}/board/login", self.address))
+            .body(format!("token={ADMIN}"))
+            .send()
+            .await
+            .unwrap();
+        let mut browser = self.connect().await;
+        browser.headers =
+            format!("cookie: {}\r\n", reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap());
+        browser
+    }
+
     async fn database(&self) -> PgConnection {
         taskledger::store::connect(&Postgres::running_in(self.folder.path()).unwrap()).await.unwrap()
     }

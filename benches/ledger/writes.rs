@@ -11,15 +11,15 @@ const OUTBOX_ROWS: &str = "select count(*) from outbox";
 pub async fn against_baseline() {
     let mut rig = Rig::start().await;
     show("memory, idle", format!("{:.0} MB", rig.memory("VmRSS")));
-    let baseline = if std::env::var("Q").is_ok() { 6700.0 } else { rig.baseline().await };
+    let baseline = rig.baseline().await;
     show("baseline: a bare SQL transaction, 16 connections", format!("{baseline:.0} a second"));
-    let (rate, mut times) = load::run_for(&rig, 64, std::env::var("Q").map_or(20, |q| q.parse().unwrap())).await;
+    let (rate, mut times) = load::run_for(&rig, 64, 20).await;
     let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.number(INDEX_BACKLOG).await);
     show("64 clients for 20 s", format!("{rate:.0} writes a second, {:.2}x the baseline", rate / baseline));
     show("  latency", format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)));
     show("  behind at the end", format!("{outbox} outbox rows, search by {:.1} s of writes", backlog as f64 / rate));
     show("  memory, peak", format!("{:.0} MB", rig.memory("VmHWM")));
-    let (_, mut times) = load::run_for(&rig, 1, 2).await;
+    let (_, mut times) = load::run_for(&rig, 1, 5).await;
     show("one client", format!("median {:.2} ms, p99 {:.2} ms", times.median(), times.percentile(0.99)));
     show("ready after a restart on that data", format!("{:.2} s", rig.restart().as_secs_f64()));
 }
@@ -53,6 +53,20 @@ async fn sample(rig: &Rig, live: usize) -> Vec<(&'static str, f64)> {
             name,
             connection.median_get(token, rounds, |round| path.replace("{}", &old[round % old.len()])).await,
         ));
+    }
+    figures.push(("stats by role", connection.median_get(ADMIN, 10, |_| "/stats?group_by=role".into()).await));
+    figures.push((
+        "stats since a moment in the busiest minute",
+        connection.median_get(ADMIN, 5, |_| "/stats?since=70s".into()).await,
+    ));
+    let mut browser = rig.signed_in().await;
+    for (name, path) in [
+        ("board: needs you", "/board"),
+        ("board: tasks", "/board/tasks"),
+        ("board: search", "/board/tasks?q=export"),
+        ("board: a task", "/board/tasks/{}"),
+    ] {
+        figures.push((name, browser.median_get("", 20, |round| path.replace("{}", &old[round])).await));
     }
     let mut claims = Times::default();
     for _ in &ids {

@@ -101,7 +101,7 @@ struct Yaml<I> {
 
 fn bad_yaml(fault: impl std::fmt::Display) -> Refusal {
     Code::MalformedBody.because(format!(
-        "The body is not valid YAML or JSON: {fault}. Quote text that holds `: `, and send files with `curl --data-binary`, since `-d` drops line breaks."
+        "The body is not valid YAML or JSON: {fault}. Indent with plain spaces, leave out ``` fences, quote text that holds `: `, and send files with `curl --data-binary`, since `-d` drops line breaks."
     ))
 }
 

@@ -1,6 +1,6 @@
 //! Sends deliveries as CloudEvents in Standard Webhooks, at least once.
 
-use super::round;
+use super::{ROUND_LIMIT, round};
 use crate::ledger::outbound::{TIME_LIMIT, read_reply};
 use crate::ledger::{EVENT_TYPE_PREFIX, Ledger, notice};
 use crate::store;
@@ -38,7 +38,7 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
     let mut dispatcher = Dispatcher::default();
     let forever = async {
         loop {
-            round("deliveries", dispatcher.turn(&ledger)).await;
+            round("deliveries", ROUND_LIMIT, dispatcher.turn(&ledger)).await;
             tokio::select! {
                 Some(Ok(finished)) = dispatcher.calls.join_next() => dispatcher.collect(finished),
                 () = ledger.signals.deliveries_queued.notified() => {}

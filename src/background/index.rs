@@ -9,13 +9,18 @@ use crate::ledger::Ledger;
 use crate::store;
 use crate::store::search::Indexed;
 use crate::store::tallies::Changes;
+use futures_util::TryStreamExt;
 use sqlx::{Connection, PgConnection};
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(600);
 const EVENTS_AT_ONCE: i64 = 12_000;
 const TASKS_AT_ONCE: usize = 200;
+const BYTES_AT_ONCE: usize = 2 << 20;
+/// Far more than other work gets, since a round that ran out of time would be tried again for ever.
+pub const ROUND_LIMIT: Duration = Duration::from_secs(300);
 
 /// One round, after a pause that a reader of statistics can cut short.
 pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
@@ -47,9 +52,22 @@ pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
 
 /// Gives the tasks that these have newly come to follow.
 async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -> anyhow::Result<Vec<String>> {
-    let (docs, followed) = (store::events::unparsed(db, &ids).await?, store::tallies::followed(db, &ids).await?);
-    let counted = store::tallies::contributions(db, &ids).await?;
-    let tasks = tokio::task::spawn_blocking(move || read(&docs, &followed)).await??;
+    let (counted, followed) =
+        (store::tallies::contributions(db, &ids).await?, Arc::new(store::tallies::followed(db, &ids).await?));
+    let (mut rows, mut tasks, mut docs, mut bytes) = (store::events::unparsed(db, &ids), Vec::new(), Vec::new(), 0);
+    loop {
+        let row = rows.try_next().await?;
+        // Whole tasks only, and few at a time if they are large.
+        if row.as_ref().is_none_or(|(seq, _)| *seq == 1 && bytes > BYTES_AT_ONCE) {
+            let (docs, followed) = (std::mem::take(&mut docs), followed.clone());
+            tasks.extend(tokio::task::spawn_blocking(move || read(&docs, &followed)).await??);
+            bytes = 0;
+        }
+        let Some((_, doc)) = row else { break };
+        bytes += doc.len();
+        docs.push(doc);
+    }
+    drop(rows);
     for (indexed, _) in &tasks {
         counted.get(&indexed.task_id).into_iter().for_each(|outdated| changes.count(indexed.created_at, outdated, -1));
         changes.count(indexed.created_at, &indexed.contribution, 1);

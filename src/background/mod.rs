@@ -8,6 +8,7 @@ use crate::ledger::Ledger;
 use crate::store;
 use chrono::TimeDelta;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 use tokio::task::JoinSet;
@@ -24,18 +25,18 @@ const KEEP_DELIVERIES: TimeDelta = TimeDelta::days(30);
 /// Each task ends soon after `stop` is canceled.
 pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    for _ in 0..std::env::var("W").map_or(WRITERS, |w| w.parse().unwrap()) {
+    for _ in 0..WRITERS {
         tasks.spawn(keep_running(ledger.clone(), stop.clone(), |ledger, stop| async move {
             ledger.write_until(stop).await
         }));
     }
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), relay::run));
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), deliver::run));
-    tasks.spawn(every(Duration::from_millis(250), "timers", ledger.clone(), stop.clone(), |ledger| async move {
-        Ok(ledger.catch_up().await?)
-    }));
-    tasks.spawn(every(Duration::ZERO, "indexing", ledger.clone(), stop.clone(), index::catch_up));
-    tasks.spawn(every(Duration::from_secs(60), "pruning", ledger.clone(), stop.clone(), prune));
+    let every = |chore| repeat(chore, ledger.clone(), stop.clone());
+    let timers: Work = |ledger| Box::pin(async move { Ok(ledger.catch_up().await?) });
+    tasks.spawn(every(("timers", Duration::from_millis(250), ROUND_LIMIT, timers)));
+    tasks.spawn(every(("indexing", Duration::ZERO, index::ROUND_LIMIT, |ledger| Box::pin(index::catch_up(ledger)))));
+    tasks.spawn(every(("pruning", Duration::from_secs(60), ROUND_LIMIT, |ledger| Box::pin(prune(ledger)))));
     tasks
 }
 
@@ -50,14 +51,17 @@ async fn keep_running<F: Future<Output = ()>>(
     }
 }
 
-async fn every<F>(pause: Duration, name: &'static str, ledger: Ledger, stop: CancellationToken, work: fn(Ledger) -> F)
-where
-    F: Future<Output = anyhow::Result<()>>,
-{
+type Work = fn(Ledger) -> BoxFuture<'static, anyhow::Result<()>>;
+
+async fn repeat(
+    (name, pause, limit, work): (&'static str, Duration, Duration, Work),
+    ledger: Ledger,
+    stop: CancellationToken,
+) {
     let rounds = move |ledger: Ledger, stop: CancellationToken| async move {
         let forever = async {
             loop {
-                round(name, work(ledger.clone())).await;
+                round(name, limit, work(ledger.clone())).await;
                 sleep(pause).await;
             }
         };
@@ -67,8 +71,8 @@ where
 }
 
 /// Runs one round of work. After a failure it pauses, so that an outage does not flood the log.
-async fn round<T>(name: &str, work: impl Future<Output = anyhow::Result<T>>) -> Option<T> {
-    match timeout(ROUND_LIMIT, work).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it ran out of time"))) {
+async fn round<T>(name: &str, limit: Duration, work: impl Future<Output = anyhow::Result<T>>) -> Option<T> {
+    match timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it ran out of time"))) {
         Ok(done) => return Some(done),
         Err(error) => tracing::warn!(%error, "{name}: a round failed, and will be tried again"),
     }

@@ -1,6 +1,6 @@
 //! Moves committed outbox rows to the feed and to deliveries, and wakes this replica's waiting clients.
 
-use super::round;
+use super::{ROUND_LIMIT, round};
 use crate::ledger::Ledger;
 use crate::ledger::signals::Topic;
 use crate::store::{self, Lock};
@@ -20,7 +20,7 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
     let forever = async {
         loop {
             let count = *committed.borrow_and_update();
-            round("relay", publish(&ledger, count, &mut unvacuumed)).await;
+            round("relay", ROUND_LIMIT, publish(&ledger, count, &mut unvacuumed)).await;
             let next_round = async {
                 sleep(GATHER).await;
                 let _ = tokio::time::timeout(POLL, committed.changed()).await;

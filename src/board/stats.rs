@@ -130,11 +130,11 @@ pub async fn page(visit: Visit) -> Result<Response> {
             select name="group_by" aria-label="Group by" {
                 @for (name, text) in [("handoff", "Solo against handed off"), ("role", "By role")] { option value=(name) selected[group_by == name] { (text) } }
             }
-            input name="label" value=(group_by.strip_prefix("label:").unwrap_or_default()) placeholder="Or by a label, such as mode" aria-label="Label to group by";
+            input name="label" value=(group_by.strip_prefix("label:").unwrap_or_default()) placeholder="Or a label's key" aria-label="Label to group by";
             button { "Show" }
         }
         p.totals {
-            @for (count, what) in [(total.tasks, "tasks"), (total.handed_off.count, "handed off"), (total.closed.count, "closed"), (total.escalations.total as i64, "escalations")] {
+            @for (count, what) in [(total.tasks, "tasks"), (total.handed_off.count, "handed off"), (total.closed.count, "closed"), (total.escalations.total as i64, "escalated")] {
                 span { b { (count) } " " (what) }
             }
         }

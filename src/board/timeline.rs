@@ -61,6 +61,9 @@ pub fn told(event: &Event) -> Markup {
             html! { "dismissed" @for code in codes { " " (tag("plain", flag_name(*code))) } (said("", reason.as_ref())) }
         }
         Change::LeaseRenewed => said("is back after a lapse", None),
+        Change::DenialsInherited { denied_actions } => {
+            said(&format!("passed down the parent's denial of {}", denied_actions.join(", ")), None)
+        }
         Change::DependenciesClosed { task_ids } => said(&format!("saw that {} closed", task_ids.join(", ")), None),
         Change::ChildrenEnded { ended, open } => {
             said(&format!("saw that {ended} of {} children have ended", ended + open), None)

@@ -12,7 +12,7 @@ const SERVER: &str = "taskledger";
 
 /// Connect a coding agent in this project to the ledger (admin)
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  taskledger connect claude-code --role backend-agent")]
+#[command(after_help = "Example:\n  taskledger connect claude-code --role frontend-agent")]
 pub struct Connect {
     program: Program,
     /// The role that it speaks for. A program can have several: choose with TASKLEDGER_ROLE when you start it
@@ -34,6 +34,15 @@ impl Connect {
         let (admin, project) = (connection.admin_client()?, project_root()?);
         // Worked out first, so that a file that cannot be merged leaves no token and no other file behind.
         let files = self.configuration(&project)?;
+        let is_human = admin
+            .call::<Value>("role show", json!({"name": self.role}))
+            .await
+            .is_ok_and(|role| role["kind"] == "human");
+        anyhow::ensure!(
+            !is_human,
+            "`{}` is a human role, and an agent with it could settle its own escalations; name an agent role",
+            self.role
+        );
         let mut profiles = Profiles::load(&project, self.program).unwrap_or_default();
         if !self.still_works(profiles.roles.get(&self.role), connection).await {
             let label: String = format!("{} in {}", self.program, project.file_name().unwrap_or_default().display())
@@ -112,9 +121,10 @@ impl Connect {
         }
         let call = |event: &str| format!("'{}' hook {event} --for claude-code", command.replace('\'', r"'\''"));
         let quick = |event| json!({"type": "command", "command": call(event), "timeout": 10});
-        let waking = self
-            .wake
-            .then(|| json!({"type": "command", "command": call("wake"), "asyncRewake": true, "timeout": 86_400}));
+        let wakes = self.wake
+            || settings.get("hooks").is_some_and(|hooks| hooks.to_string().contains("' hook wake --for claude-code"));
+        let waking =
+            wakes.then(|| json!({"type": "command", "command": call("wake"), "asyncRewake": true, "timeout": 86_400}));
         let is_ours = |hook: &Value| {
             hook["command"]
                 .as_str()

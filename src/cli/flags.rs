@@ -153,17 +153,29 @@ fn example(operation: &Operation) -> String {
         "reports" => json!({"commit": "4d7e9b1"}),
         _ => crate::api::openapi::example(operation).unwrap_or_default(),
     };
-    for field in flagged_fields(operation).filter(|field| field.name != "expected_version") {
-        let value = &body[&field.name];
-        for item in
-            value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|item| !item.is_null())
-        {
-            let text = item["ref"]
+    for field in
+        flagged_fields(operation).filter(|field| !matches!(field.name.as_str(), "expected_version" | "transition"))
+    {
+        let (value, flag) = (&body[&field.name], flag(field));
+        let text = |item: &Value| {
+            item["ref"]
                 .as_str()
                 .zip(item["type"].as_str())
-                .map_or(super::client::scalar(item), |(at, kind)| format!("{kind}={at}"));
+                .map_or(super::client::scalar(item), |(at, kind)| format!("{kind}={at}"))
+        };
+        let mut texts: Vec<_> = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+            .iter()
+            .filter(|item| !item.is_null())
+            .map(text)
+            .collect();
+        if flag.get_value_delimiter().is_some() && !texts.is_empty() {
+            texts = vec![texts.join(",")];
+        }
+        for text in texts {
             let quote = if text.contains([' ', '{', '?']) { "'" } else { "" };
-            words += &format!(" --{} {quote}{text}{quote}", field.name.replace('_', "-"));
+            words += &format!(" --{} {quote}{text}{quote}", flag.get_long().unwrap_or_default());
         }
     }
     words

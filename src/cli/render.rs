@@ -106,6 +106,13 @@ pub fn fields(value: &Value, only: Option<&[&str]>) -> String {
     for name in only.unwrap_or(&all) {
         let lines: Vec<String> = match &value[name] {
             Value::Array(items) if items.iter().any(Value::is_object) => items.iter().map(item).collect(),
+            pause if *name == "pause" && !pause.is_null() => {
+                vec![format!("{}: {}", line(&pause["by"]), line(&pause["text"]))]
+            }
+            Value::Null if *name == "holder" && matches!(value["state"].as_str(), Some("ACCEPTED" | "IN_PROGRESS")) => {
+                vec!["none: it was released".into()]
+            }
+            holder if *name == "holder" => vec![line(&holder["instance"])],
             at if name.ends_with("_at") => vec![time(at)],
             other => vec![line(other)],
         };
@@ -148,7 +155,19 @@ fn item(item: &Value) -> String {
 }
 
 fn summary(task: &Value) -> String {
-    let names = ["goal", "owner", "waiting_on", "due_at", "attention", "added", "fence", "proceed", "outcome", "next"];
+    let names = [
+        "goal",
+        "owner",
+        "holder",
+        "waiting_on",
+        "due_at",
+        "attention",
+        "added",
+        "fence",
+        "proceed",
+        "outcome",
+        "next",
+    ];
     format!(
         "{BOLD}{}{BOLD:#}  {}  {DIM}version {}{DIM:#}\n",
         line(&task["task_id"]),
@@ -248,11 +267,26 @@ pub fn table(columns: &[&str], rows: &[Vec<String>]) -> Result<()> {
     if rows.is_empty() || !std::io::stdout().is_terminal() {
         return print(&rows.iter().map(|row| row.join("\t") + "\n").collect::<String>());
     }
-    let filled: Vec<usize> = (0..columns.len()).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
-    let mut table = Table::new();
+    let width_of =
+        |at: usize| rows.iter().map(|row| row[at].chars().count()).chain([columns[at].len()]).max().unwrap_or(0) + 2;
+    let mut shown: Vec<usize> = (0..columns.len()).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
+    let (mut table, last) = (Table::new(), columns.len() - 1);
+    let is_prose = matches!(columns[last], "goal" | "data" | "text" | "last_error");
+    let fits = |shown: &[usize]| {
+        let needed: usize =
+            shown.iter().map(|at| if is_prose && *at == last { width_of(*at).min(24) } else { width_of(*at) }).sum();
+        needed <= table.width().map_or(usize::MAX, Into::into)
+    };
+    // On a narrow terminal the least telling columns go first. If that is not enough, cells wrap.
+    for spare in ["priority", "version", "at", "created_at", "owner", "actor", "waiting_on"] {
+        if !fits(&shown) {
+            shown.retain(|at| columns[*at] != spare);
+        }
+    }
+    let cuts_last = is_prose && fits(&shown);
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     table.set_header(
-        filled.iter().map(|at| {
+        shown.iter().map(|at| {
             Cell::new(columns[*at].replace('_', " ").to_uppercase()).add_attribute(comfy_table::Attribute::Dim)
         }),
     );
@@ -262,13 +296,13 @@ pub fn table(columns: &[&str], rows: &[Vec<String>]) -> Result<()> {
                 .into_iter()
                 .fold(Cell::new(text), |cell, colour| cell.fg(comfy_table::Color::AnsiValue(colour as u8)))
         };
-        let mut cells = comfy_table::Row::from(filled.iter().map(|at| coloured(&row[*at])));
-        cells.max_height(1);
+        let mut cells = comfy_table::Row::from(shown.iter().map(|at| coloured(&row[*at])));
+        cells.max_height(if cuts_last { 1 } else { 4 });
         table.add_row(cells);
     }
-    // Ids and states are for copying, so only the last column gives way.
-    let fixed = table.column_iter_mut().take(filled.len() - 1);
-    fixed.for_each(|column| _ = column.set_constraint(comfy_table::ColumnConstraint::ContentWidth));
+    // Ids and states are for copying, so only the prose gives way.
+    let whole = table.column_iter_mut().take(if cuts_last { shown.len() - 1 } else { 0 });
+    whole.for_each(|column| _ = column.set_constraint(comfy_table::ColumnConstraint::ContentWidth));
     print(&format!("{}\n", table.trim_fmt()))
 }
 

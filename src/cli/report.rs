@@ -20,7 +20,7 @@ pub struct Upload {
     /// The commit that was tested [default: the CI's, a pull request's head, or git's HEAD]
     #[arg(long)]
     commit: Option<String>,
-    /// The job. Each file counts as a job of its own, NAME/FILE, unless there is one file and you give NAME [default: the CI's job]
+    /// The job. Each file counts as a job of its own, NAME/FILE, unless there is one file and you give NAME [default: the CI's job, or `tests`]
     #[arg(long)]
     name: Option<String>,
     /// Which part of the job this is, as 1/3 [default: GitLab's `parallel`]
@@ -109,6 +109,12 @@ impl Upload {
                     let counts = ["passed", "failed", "errored", "skipped"]
                         .map(|count| format!("{} {count}", report[count]))
                         .join(", ");
+                    let counts = counts
+                        + &self
+                            .exit_code
+                            .filter(|code| *code != 0)
+                            .map(|code| format!(", exit code {code}"))
+                            .unwrap_or_default();
                     render::print(&format!(
                         "{}  {}  {counts}  for {}\n",
                         render::state(&report["verdict"]),

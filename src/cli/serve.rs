@@ -155,8 +155,8 @@ fn banner(url: &str, storage: &str, token_place: &str) -> String {
         "taskledger is listening on {url}\n  data         {storage}\n  admin token  {token_place}\n  API          {url}/docs\n\n\
          Next, in another terminal:\n{export}  \
          taskledger role apply examples/teams/frontend-backend.yaml   # set up a team\n  \
-         taskledger connect claude-code --role backend-agent          # connect an agent, in its project\n  \
-         taskledger token create frontend-agent                       # or make a token for curl\n  \
+         taskledger connect claude-code --role frontend-agent         # connect an agent, in its project\n  \
+         taskledger token create backend-agent                        # or make a token for curl\n  \
          taskledger board                                             # sign in to the board\n"
     )
 }

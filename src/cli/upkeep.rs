@@ -56,6 +56,9 @@ async fn existing(storage: &Storage) -> Result<(PgConnection, Option<Postgres>)>
 
 impl Backup {
     pub async fn run(self) -> Result<()> {
+        let is_replaceable = std::fs::File::open(&self.file)
+            .map_or(true, |file| file.metadata().is_ok_and(|file| file.len() == 0) || archive::is_backup(file));
+        ensure!(is_replaceable, "{} exists and is not a backup, so it is left alone", self.file.display());
         let (mut db, _embedded) = existing(&self.storage).await?;
         // Readable only by its owner, since it holds signing secrets; and in place only once it is whole.
         let folder = self.file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

@@ -36,6 +36,10 @@ impl Task {
                 self.adopt(charter);
             }
             Change::Amended { charter, grants, reviewer, .. } => {
+                let is_lifted = |denial: &&String| !charter.authority.denied_actions.contains(denial);
+                for denial in self.authority.denied_actions.iter().filter(is_lifted) {
+                    push_new(&mut self.lifted_denials, denial);
+                }
                 self.adopt(charter);
                 self.granted |= grants;
                 if let Some(offer) = &mut self.offer {
@@ -110,6 +114,9 @@ impl Task {
                 self.attention.push(flag.clone());
             }
             Change::AttentionCleared { codes } | Change::AttentionDismissed { codes, .. } => self.clear(codes),
+            Change::DenialsInherited { denied_actions } => {
+                self.authority = std::mem::take(&mut self.authority).denying(denied_actions);
+            }
             Change::DependenciesClosed { task_ids } => self.open_dependencies.retain(|id| !task_ids.contains(id)),
             Change::ChildrenEnded { ended, .. } => self.children_ended = *ended,
             Change::Locked { resources, fence } => {
@@ -141,6 +148,9 @@ impl Task {
         if self.phase_before_offer == State::Open {
             // Nobody is working to the old one, and a second offer should not have to repeat it.
             self.next_required = Some(offer.next_required.clone());
+            if offer.to_role != self.owner && !self.granted {
+                self.authority = offer.authority.clone();
+            }
         }
         push_new(&mut self.participants, &offer.to_role);
         (self.phase, self.offer, self.pause) = (State::Offered, Some(offer.clone()), None);
@@ -213,6 +223,9 @@ impl Task {
             self.entry_counts[entry.kind() as usize] += 1;
             self.contributed |= entry.author == self.owner && entry.inherited_from.is_none();
         }
+        let said = if let Change::Message(message) = &event.change { Some(&message.text) } else { None };
+        let texts = event.entries.iter().flat_map(|entry| entry.texts().into_iter().flatten()).chain(said);
+        self.bulk_kib += texts.map(String::len).sum::<usize>().div_ceil(1024) as u32;
         let dropped = event.retired.iter().filter(|retirement| retirement.how == Retired::Dropped);
         self.dropped_criteria.extend(dropped.map(|retirement| retirement.id.clone()));
     }

@@ -133,9 +133,7 @@ fn first_denial(layers: &Layers, intent: &Intent) -> Option<(Layer, String)> {
     });
     // The first layer that has lists sets the places: the task's for a holder, the retest scope for a verifier.
     let placeless = layers.iter().find(|(_, scope)| scope.allowed_tools.is_some()).and_then(|(layer, scope)| {
-        let lists_places =
-            scope.allowed_repositories.iter().chain(&scope.allowed_resources).any(|list| !list.is_empty());
-        (lists_places && intent.repository.is_none() && intent.resource.is_none())
+        (scope.lists_places() && intent.repository.is_none() && intent.resource.is_none())
             .then(|| (*layer, format!("The {layer}'s scope lists places, so name a `repository` or a `resource`.")))
     });
     denied.or(unlisted).or(placeless)

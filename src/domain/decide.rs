@@ -108,6 +108,9 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
         (_, Some(_)) => run(&mut draft, request),
         (_, None) => Err(Refusal::no_task(&request.task_id).into()),
     };
+    // A write that finds nothing to change is still a sign of life.
+    let renews =
+        outcome.is_ok() && draft.events.is_empty() && draft.task.is_held_by(&caller.seat) && draft.heartbeat().is_ok();
     let keep = outcome.is_ok() || (draft.refusal_is_recorded && !creating);
     let reply = match outcome {
         Ok(()) => Ok(draft.answer()),
@@ -122,7 +125,7 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
         Err(Halt::AskGate) => Err(Halt::AskGate),
     };
     // A heartbeat and a tick change the row (the lease, the next timer) without an event.
-    let rewrites = !draft.events.is_empty() || matches!(request.command, Command::Heartbeat | Command::Tick);
+    let rewrites = !draft.events.is_empty() || renews || matches!(request.command, Command::Tick);
     if !(keep && rewrites) {
         return Decision { task: None, events: vec![], needs_tick: false, reply };
     }

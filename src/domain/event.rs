@@ -119,6 +119,9 @@ pub enum Change {
         reason: Option<String>,
     },
     LeaseRenewed,
+    DenialsInherited {
+        denied_actions: Vec<String>,
+    },
     DependenciesClosed {
         task_ids: Vec<String>,
     },
@@ -182,6 +185,7 @@ impl Change {
                 | AttentionCleared { .. }
                 | AttentionDismissed { .. }
                 | LeaseRenewed
+                | DenialsInherited { .. }
                 | DependenciesClosed { .. }
                 | ChildrenEnded { .. }
                 | Locked { .. }

@@ -1,4 +1,4 @@
-//! What a command needs to know beyond its task. It declares the need, and the ledger loads it under the lock.
+//! What a command needs to know beyond its task. It declares the need, and the ledger loads it.
 
 use super::command::Command;
 use super::event::Event;

@@ -13,6 +13,8 @@ use std::collections::HashMap;
 use strum::VariantArray;
 
 pub const MAX_ENTRIES: u32 = 10_000;
+/// Bounds what it takes to read a task, or to index it.
+pub const MAX_BULK_KIB: u32 = 32 * 1024;
 const UNVERIFIED: &str = "unverified";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]

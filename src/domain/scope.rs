@@ -44,6 +44,17 @@ impl Scope {
         Self::from_parts(lists, &self.denied_actions).denying(&other.denied_actions)
     }
 
+    /// The part of this scope that `stated` lists. It never allows a request that this scope would deny.
+    pub fn cut_to(&self, stated: &Scope) -> Scope {
+        let cut = self.narrowed_by(&stated.closed());
+        // With no place left, its tools would need none to be named.
+        if self.lists_places() && !cut.lists_places() { cut.only_denials() } else { cut }
+    }
+
+    pub fn lists_places(&self) -> bool {
+        self.allowed_repositories.iter().chain(&self.allowed_resources).any(|list| !list.is_empty())
+    }
+
     pub fn denying(mut self, denials: &[String]) -> Scope {
         denials.iter().for_each(|denial| super::push_new(&mut self.denied_actions, denial));
         self

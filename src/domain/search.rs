@@ -5,6 +5,8 @@ use super::task::Task;
 use rust_stemmers::{Algorithm, Stemmer};
 use std::collections::HashMap;
 
+const MAX_INDEXED_BYTES: usize = 4 << 20;
+
 /// Terms are stored as hashes, which are smaller and quicker to compare. Changing this needs a reindex.
 fn hash(term: &str) -> i64 {
     xxhash_rust::xxh3::xxh3_64(term.as_bytes()) as i64
@@ -57,15 +59,17 @@ impl Tokenizer {
         terms
     }
 
-/// A task is found by its goals, its live record, its answers and its result; not by messages.
-pub fn terms_of(&mut self, task: &Task, record: &Record) -> Vec<i64> {
-    let entries = record.live().flat_map(|filed| filed.entry.texts().into_iter().flatten());
-    let exchanges = record.exchanges.iter().flat_map(|exchange| exchange.answer.iter().chain([&exchange.question]));
-    let result = task
-        .result
-        .iter()
-        .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
-    let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
-    self.terms(goals.chain(entries).chain(exchanges).chain(result).map(String::as_str))
-}
+    /// A task is found by its goals, its live record, its answers and its result; not by messages.
+    pub fn terms_of(&mut self, task: &Task, record: &Record) -> Vec<i64> {
+        let entries = record.live().flat_map(|filed| filed.entry.texts().into_iter().flatten());
+        let exchanges = record.exchanges.iter().flat_map(|exchange| exchange.answer.iter().chain([&exchange.question]));
+        let result = task
+            .result
+            .iter()
+            .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
+        let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
+        let mut left = MAX_INDEXED_BYTES;
+        let fits = |text: &&String| left.checked_sub(text.len()).inspect(|rest| left = *rest).is_some();
+        self.terms(goals.chain(result).chain(entries).chain(exchanges).take_while(fits).map(String::as_str))
+    }
 }

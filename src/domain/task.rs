@@ -2,7 +2,7 @@
 
 use super::evidence::commit_of;
 use super::packet::{Artifact, Sentiment};
-use super::record::Kind;
+use super::record::{Kind, MAX_BULK_KIB, MAX_ENTRIES};
 use super::scope::Scope;
 use super::team::{Caller, RoleKind, Seat};
 use super::{Time, is_default};
@@ -107,8 +107,14 @@ pub struct Task {
     pub open_dependencies: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub children_ended: u32,
+    /// What a human has lifted here, and the parent therefore cannot pass down again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lifted_denials: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub locks: Vec<Lock>,
+    /// The size of its entries and messages, each event's rounded up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bulk_kib: u32,
     pub participants: Vec<String>,
     /// How many entries of each [`Kind`] were ever added.
     pub entry_counts: [u32; 7],
@@ -377,6 +383,13 @@ impl Task {
         self.phase.is_final()
     }
 
+    /// Whether the tasks linked to this one must be ticked, given how it stood before.
+    pub fn stirs_links(&self, before: Option<&Task>) -> bool {
+        before.map_or(self.has_ended(), |before| {
+            self.has_ended() != before.has_ended() || self.authority.denied_actions != before.authority.denied_actions
+        })
+    }
+
     /// What must happen next, and the role that must do it.
     pub fn turn(&self) -> Option<(Turn, &str)> {
         Some(match (&self.escalation, &self.pause, self.phase) {
@@ -405,7 +418,9 @@ impl Task {
     pub fn is_claimable(&self) -> bool {
         match self.turn() {
             Some((Turn::Acceptance, _)) => self.open_dependencies.is_empty(),
-            Some((Turn::Pickup | Turn::Work | Turn::Answer, role)) => {
+            Some((Turn::Pickup | Turn::Work | Turn::Answer | Turn::Unblocking, role))
+                if self.blocked_on().is_none() =>
+            {
                 role == self.owner && self.is_taken_on() && self.holder.as_ref().is_none_or(|holder| holder.lapsed)
             }
             _ => false,
@@ -421,6 +436,10 @@ impl Task {
     pub fn is_taken_on(&self) -> bool {
         let phase = if self.phase == State::Offered { self.phase_before_offer } else { self.phase };
         matches!(phase, State::Accepted | State::InProgress | State::ReadyForRetest)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entry_counts.iter().sum::<u32>() >= MAX_ENTRIES || self.bulk_kib >= MAX_BULK_KIB
     }
 
     pub fn has_participant(&self, role: &str) -> bool {

@@ -88,6 +88,11 @@ impl Role {
         self.kind == RoleKind::Human || (self.kind == RoleKind::Agent && self.reads_all)
     }
 
+    /// The settings that live tasks' timers depend on.
+    pub fn timing(&self) -> impl PartialEq + use<> {
+        (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds)
+    }
+
     pub fn lists_target(&self, name: &str) -> bool {
         self.can_handoff_to.iter().any(|target| target == "*" || target == name)
     }

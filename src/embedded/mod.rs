@@ -28,10 +28,15 @@ pub struct Postgres {
     pub options: PgConnectOptions,
     pub binaries: Binaries,
     pub socket_folder: PathBuf,
-    /// The running postmaster, or `None` once it is told to stop.
-    postmaster: Arc<Mutex<Option<Pid>>>,
+    postmaster: Arc<Mutex<Postmaster>>,
     supervisor: Option<JoinHandle<()>>,
     _folder_lock: Option<File>,
+}
+
+struct Postmaster {
+    /// `None` between a crash and the restart.
+    pid: Option<Pid>,
+    is_stopping: bool,
 }
 
 impl Postgres {
@@ -75,7 +80,7 @@ impl Postgres {
             initialise(&launcher, &binaries, is_scratch)?;
         }
         let child = run(&launcher, &binaries)?;
-        let postmaster = Arc::new(Mutex::new(Some(pid_of(&child))));
+        let postmaster = Arc::new(Mutex::new(Postmaster { pid: Some(pid_of(&child)), is_stopping: false }));
         let (socket_folder, supervised) = (launcher.socket_folder.clone(), (postmaster.clone(), binaries.clone()));
         let supervisor = Some(thread::spawn(move || supervise(launcher, supervised.1, child, &supervised.0)));
         Ok(Postgres {
@@ -91,7 +96,8 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        if let Some(pid) = self.postmaster.lock().unwrap().take() {
+        let stopping = Postmaster { pid: None, is_stopping: true };
+        if let Some(pid) = std::mem::replace(&mut *self.postmaster.lock().unwrap(), stopping).pid {
             let _ = kill(pid, Signal::SIGINT);
         }
         let _ = self.supervisor.take().map(JoinHandle::join);
@@ -156,16 +162,17 @@ fn run(launcher: &Launcher, binaries: &Binaries) -> Result<Child> {
 }
 
 /// PostgreSQL restarts its own backends after a crash. This covers the death of the postmaster.
-fn supervise(launcher: Launcher, binaries: Binaries, mut child: Child, postmaster: &Mutex<Option<Pid>>) {
+fn supervise(launcher: Launcher, binaries: Binaries, mut child: Child, postmaster: &Mutex<Postmaster>) {
     loop {
         let status = child.wait();
         let mut postmaster = postmaster.lock().unwrap();
-        if postmaster.is_none() {
+        postmaster.pid = None;
+        if postmaster.is_stopping {
             return;
         }
         tracing::error!(?status, "PostgreSQL stopped, and is being restarted");
         match run(&launcher, &binaries) {
-            Ok(restarted) => (*postmaster, child) = (Some(pid_of(&restarted)), restarted),
+            Ok(restarted) => (postmaster.pid, child) = (Some(pid_of(&restarted)), restarted),
             Err(error) => {
                 tracing::error!("{error:#}");
                 drop(postmaster);

@@ -61,7 +61,13 @@ async fn handle(operation: &'static Operation, ledger: Ledger, request: Request)
             && incoming.header("accept").is_some_and(|accept| accept.contains("text/event-stream"))
         {
             operation.params.shape().conform(&mut params, "the query")?;
-            return Box::pin(sse::stream(ledger.clone(), call, shape::typed(params)?, incoming.header("last-event-id"))).await;
+            return Box::pin(sse::stream(
+                ledger.clone(),
+                call,
+                shape::typed(params)?,
+                incoming.header("last-event-id"),
+            ))
+            .await;
         }
         let body = incoming.body(&ledger, &mut call, operation).await?;
         Ok(response::success(operation, operation.invoke(&ledger, call, params, body).await?))

@@ -22,6 +22,9 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 /// For a whole document, and for each piece of an upload.
 const BODY_TIME: Duration = Duration::from_secs(30);
 
+/// What reading a report keeps in memory, whatever its size.
+const UPLOAD_BUFFERS: usize = 200 * 1024;
+
 pub struct Incoming {
     pub parts: Parts,
     body: Unread,
@@ -112,7 +115,7 @@ impl Incoming {
             if self.body.body.size_hint().lower() > MAX_REPORT_BYTES {
                 return Err(reports::too_large());
             }
-            ledger.admit(call, MAX_BODY_BYTES).await?;
+            ledger.admit(call, UPLOAD_BUFFERS).await?;
             let body = Unread { body: std::mem::take(&mut self.body.body), is_coming: true };
             let pieces = stream::unfold(body, |mut body| async { Some((body.next().await?, body)) });
             call.upload = Some(Box::new(SyncIoBridge::new(StreamReader::new(pieces.fuse().boxed()))) as _).into();

@@ -118,16 +118,16 @@ pub(super) fn stored(key: Key, reply: &impl Serialize) -> Stored {
 }
 
 /// A write to something other than a task, under way.
-pub(super) struct Write<'c> {
-    transaction: sqlx::PgTransaction<'c>,
+pub(super) struct Write {
+    transaction: sqlx::PgTransaction<'static>,
     key: Option<Key>,
     pub now: crate::domain::Time,
 }
 
 /// Begins a [`Write`] that runs alone, or returns from the function with the first answer if the key has been used.
 macro_rules! begin_write {
-    ($ledger:expr, $connection:expr, $key:expr) => {
-        match $ledger.begin_or_replay(&mut $connection, $key).await? {
+    ($ledger:expr, $key:expr) => {
+        match $ledger.begin_or_replay($key).await? {
             Ok(write) => write,
             Err(first_answer) => return Ok(first_answer),
         }
@@ -136,12 +136,8 @@ macro_rules! begin_write {
 pub(super) use begin_write;
 
 impl Ledger {
-    pub(super) async fn begin_or_replay<'c, T: DeserializeOwned>(
-        &self,
-        connection: &'c mut PgConnection,
-        key: Option<Key>,
-    ) -> Result<Result<Write<'c>, T>> {
-        let mut transaction = store::begin(connection, Lock::Alone).await?;
+    pub(super) async fn begin_or_replay<T: DeserializeOwned>(&self, key: Option<Key>) -> Result<Result<Write, T>> {
+        let mut transaction = self.readers.begin_with(Lock::Alone.statement()).await?;
         let moment = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
         Ok(match replay(key, &moment.replies) {
             Some(first_answer) => Err(first_answer?),
@@ -150,7 +146,7 @@ impl Ledger {
     }
 }
 
-impl Write<'_> {
+impl Write {
     pub fn db(&mut self) -> &mut PgConnection {
         &mut self.transaction
     }

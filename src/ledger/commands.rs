@@ -11,6 +11,8 @@ use crate::store;
 use futures_util::future::join_all;
 use serde_json::json;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
 
 const TICKS_AT_ONCE: i64 = 128;
 
@@ -29,7 +31,9 @@ impl Ledger {
                     self.metrics.conflicts.inc_by((refusal.code == Code::VersionConflict).into());
                     return Err(refusal);
                 }
-                Err(Halt::AskGate) => Arc::make_mut(&mut request).gate = Some(Box::pin(self.ask_gate(call, &request)).await?),
+                Err(Halt::AskGate) => {
+                    Arc::make_mut(&mut request).gate = Some(Box::pin(self.ask_gate(call, &request)).await?)
+                }
             }
         }
     }
@@ -123,8 +127,9 @@ impl Ledger {
             let due = store::tasks::with_timer_due(&mut db, now, TICKS_AT_ONCE).await?;
             drop(db);
             self.tick(&due).await?;
-            if due.len() < TICKS_AT_ONCE as usize {
-                return self.settle().await;
+            // By turns, so that a backlog of one kind does not make the other late.
+            if !self.settle_some().await? && due.len() < TICKS_AT_ONCE as usize {
+                return Ok(());
             }
         }
     }
@@ -132,26 +137,25 @@ impl Ledger {
     /// Lets a caller see its write's consequences at once. They are durable, so the timers would apply them anyway.
     pub(super) async fn settle_quietly(&self) {
         let ledger = self.clone();
+        // In a task of its own, so that a caller who hangs up does not cut a round short.
         let settling =
-            tokio::spawn(
-                async move { tokio::time::timeout(std::time::Duration::from_secs(20), ledger.settle()).await },
-            );
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(2), settling).await;
+            async move { while let Ok(Ok(true)) = timeout(Duration::from_secs(20), ledger.settle_some()).await {} };
+        let _ = timeout(Duration::from_secs(2), tokio::spawn(settling)).await;
     }
 
-    async fn settle(&self) -> Result<()> {
+    /// Ticks some of the tasks that have been nudged. False if there were none.
+    async fn settle_some(&self) -> Result<bool> {
         let _one_at_a_time = self.settling.lock().await;
-        loop {
-            let (ids, mut tasks): (Vec<_>, Vec<_>) =
-                store::links::nudges(&mut *self.worker().await?, TICKS_AT_ONCE).await?.into_iter().unzip();
-            if ids.is_empty() {
-                return Ok(());
-            }
-            tasks.sort();
-            tasks.dedup();
-            self.tick(&tasks).await?;
-            store::links::drop_nudges(&mut *self.worker().await?, &ids).await?;
+        let (ids, mut tasks): (Vec<_>, Vec<_>) =
+            store::links::nudges(&mut *self.worker().await?, TICKS_AT_ONCE).await?.into_iter().unzip();
+        if ids.is_empty() {
+            return Ok(false);
         }
+        tasks.sort();
+        tasks.dedup();
+        self.tick(&tasks).await?;
+        store::links::drop_nudges(&mut *self.worker().await?, &ids).await?;
+        Ok(true)
     }
 
     async fn tick(&self, task_ids: &[String]) -> Result<()> {

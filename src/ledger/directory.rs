@@ -75,7 +75,9 @@ impl Ledger {
             let revision = store::team::revision(&mut db).await?;
             self.roster_at(&mut db, revision, asked).await
         };
-        Ok(tokio::time::timeout(Duration::from_secs(5), Box::pin(refresh)).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?)
+        Ok(tokio::time::timeout(Duration::from_secs(5), Box::pin(refresh))
+            .await
+            .unwrap_or(Err(sqlx::Error::PoolTimedOut))?)
     }
 
     /// The roster, given that the database had `revision` at some moment after `asked`.

@@ -44,8 +44,7 @@ impl Ledger {
         };
         let file_digest = i64::from_be_bytes(*sha256.first_chunk().expect("SHA-256 has 32 bytes"));
         let key = call.key().map(|key| Key { request_digest: key.request_digest ^ file_digest, ..key });
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, key);
+        let mut write = begin_write!(self, key);
         let report = Report {
             id: new_id("rep"),
             commit: hash(&query.commit),
@@ -88,8 +87,7 @@ impl Ledger {
         NewDeployment { commit, reference }: NewDeployment,
     ) -> Result<Deployment> {
         require_reporter(call)?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let (commit, reference, posted_by) = (hash(&commit), reference.trim().to_owned(), call.caller.role.clone());
         let deployment = Deployment { id: new_id("dep"), commit, reference, posted_by, at: write.now };
         store::evidence::add_deployment(write.db(), &deployment).await?;

@@ -2,14 +2,16 @@
 
 use crate::domain::decide::Request;
 use crate::domain::facts::{Facts, Needs};
-use crate::store::snapshot::Read;
 use crate::store;
+use crate::store::snapshot::Read;
 use sqlx::PgConnection;
 use std::collections::HashMap;
 
 pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, tasks: &HashMap<String, Read>) -> Needs {
     let mut needs = Needs::default();
-    requests.for_each(|request| request.command.declare(&request.task_id, tasks.get(&request.task_id).map(|read| &read.task), &mut needs));
+    requests.for_each(|request| {
+        request.command.declare(&request.task_id, tasks.get(&request.task_id).map(|read| &read.task), &mut needs)
+    });
     needs
 }
 

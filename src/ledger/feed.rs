@@ -115,6 +115,8 @@ impl Ledger {
                 Some(seen) => Some((mark_of(&mut db, seen).await?.position, head.position)),
                 None => None,
             };
+            // After a long absence, listing all that waits is cheaper than finding what is new among it.
+            let news = news.filter(|(from, to)| to - from <= STRIDE);
             let (size, was_partway) = (query.paging.size() as usize, last.is_some());
             let mut tasks = store::listing::inbox(&mut db, &call.caller.role, news, last, size as u32 + 1).await?;
             drop(db);

@@ -28,6 +28,11 @@ impl Default for Metrics {
             registry.register(name, help, metric.clone());
             metric
         }
+        // Each status is there from the start, so that a rate of zero is not a missing series.
+        let deliveries = Family::<Labels<1>, Counter>::default();
+        ["pending", "delivered", "dead"]
+            .into_iter()
+            .for_each(|status| drop(deliveries.get_or_create(&[("status", status)])));
         let mut registry = Registry::with_prefix("taskledger");
         let r = &mut registry;
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0005, 4.0, 9));
@@ -56,7 +61,7 @@ impl Default for Metrics {
                 r,
                 "deliveries",
                 "Webhook attempts, by the status that they left the delivery in",
-                Family::default(),
+                deliveries,
             ),
             escalations: add(r, "escalations", "Tasks escalated to a human", Counter::default()),
             waiting_clients: add(r, "waiting_clients", "Long polls and streams that are open", Gauge::default()),

@@ -123,6 +123,8 @@ impl Ledger {
         }));
         // An earlier run may have left events in the outbox, which readers must wait for too.
         ledger.signals.committed.send_replace(1);
+        let head = store::feed::head(&mut *ledger.worker().await?).await?;
+        ledger.signals.relayed.send_replace((0, head));
         ledger.roster().await?;
         Ok(ledger)
     }

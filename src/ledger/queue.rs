@@ -51,4 +51,3 @@ impl Drop for InFlight<'_> {
         self.0.in_flight.send_modify(|count| *count -= self.1);
     }
 }
-

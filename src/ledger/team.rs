@@ -35,16 +35,14 @@ fn role_view(roster: &Roster, name: &str) -> Result<RoleView> {
 impl Ledger {
     pub async fn put_role(&self, call: &Call, ByName { name }: ByName, role: Role) -> Result<RoleView> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let roster = self.set_roles(&mut write, BTreeMap::from([(name.clone(), role)])).await?;
         self.commit_team(write, role_view(&roster, &name)?).await
     }
 
     pub async fn apply_team(&self, call: &Call, TeamFile { roles, scopes }: TeamFile) -> Result<Page<RoleView>> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let names: Vec<String> = roles.keys().cloned().collect();
         let roster = self.set_roles(&mut write, roles).await?;
         for name in &names {
@@ -64,7 +62,7 @@ impl Ledger {
         self.commit_team(write, Page { items, next_cursor: None }).await
     }
 
-    async fn set_roles(&self, write: &mut Write<'_>, roles: BTreeMap<String, Role>) -> Result<Roster> {
+    async fn set_roles(&self, write: &mut Write, roles: BTreeMap<String, Role>) -> Result<Roster> {
         let mut roster = Roster::clone(&*self.roster_in(write).await?);
         let mut changed = Vec::new();
         for (name, role) in roles {
@@ -77,7 +75,7 @@ impl Ledger {
                 return Err(Code::InUse
                     .because(format!("Live tasks involve `{name}`, so its `kind` cannot change until they end.")));
             }
-            changed.extend(before.filter(|before| **before != role).map(|_| name.clone()));
+            changed.extend(before.filter(|before| before.timing() != role.timing()).map(|_| name.clone()));
             match &role.handoff_gate {
                 Some(url) => {
                     self.outbound.check_url("handoff_gate", url)?;
@@ -108,8 +106,7 @@ impl Ledger {
 
     pub async fn delete_role(&self, call: &Call, ByName { name }: ByName) -> Result<()> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let roster = self.roster_in(&mut write).await?;
         role_view(&roster, &name)?;
         let subscriptions = store::deliveries::subscriptions(write.db()).await?;
@@ -144,8 +141,7 @@ impl Ledger {
 
     async fn add_token(&self, call: &Call, wanted: NewToken, id: String, secret: &str) -> Result<Token> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let roster = self.roster_in(&mut write).await?;
         let NewToken { role, label, user, expires_in_seconds } = wanted;
         if !roster.team.roles.contains_key(&role) {
@@ -166,8 +162,7 @@ impl Ledger {
 
     pub async fn revoke_token(&self, call: &Call, ById { id }: ById) -> Result<()> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let roster = self.roster_in(&mut write).await?;
         let token =
             roster.team.tokens.get(&id).filter(|token| token.id != ADMIN).ok_or_else(|| absent("token", &id))?;
@@ -178,8 +173,7 @@ impl Ledger {
 
     pub async fn put_scope(&self, call: &Call, ScopePath { kind, name }: ScopePath, scope: Scope) -> Result<ScopeView> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         store::team::put_scope(write.db(), kind, &name, &scope).await?;
         self.commit_team(write, ScopeView { kind, name, scope }).await
     }
@@ -206,8 +200,7 @@ impl Ledger {
 
     pub async fn delete_scope(&self, call: &Call, ScopePath { kind, name }: ScopePath) -> Result<()> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         if !store::team::delete_scope(write.db(), kind, &name).await? {
             return Err(absent("scope", &name));
         }
@@ -220,14 +213,14 @@ impl Ledger {
     }
 
     /// Call it before the write changes the team, or the cache would take in what may yet be rolled back.
-    pub(super) async fn roster_in(&self, write: &mut Write<'_>) -> Result<Arc<Roster>> {
+    pub(super) async fn roster_in(&self, write: &mut Write) -> Result<Arc<Roster>> {
         let asked = Instant::now();
         let revision = store::team::revision(write.db()).await?;
         Ok(self.roster_at(write.db(), revision, asked).await?)
     }
 
     /// The change bites on this replica before the caller hears of it.
-    async fn commit_team<T: Serialize>(&self, mut write: Write<'_>, reply: T) -> Result<T> {
+    async fn commit_team<T: Serialize>(&self, mut write: Write, reply: T) -> Result<T> {
         store::team::bump_revision(write.db()).await?;
         let reply = write.commit(reply).await?;
         self.roster_since(Instant::now()).await?;

@@ -39,8 +39,7 @@ impl Ledger {
         let types = types.map(|types| types.into_iter().map(event_type).collect()).transpose()?;
         // What happened before now is not the subscriber's.
         self.published().await;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         if let Some(role) = &role {
             self.roster_in(&mut write).await?.team.require_worker("role", role)?;
         }
@@ -59,8 +58,7 @@ impl Ledger {
 
     pub async fn unsubscribe(&self, call: &Call, ById { id }: ById) -> Result<()> {
         call.require_admin()?;
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let now = write.now;
         if !store::deliveries::unsubscribe(write.db(), &id, now).await? {
             return Err(absent("subscription", &id));
@@ -80,8 +78,7 @@ impl Ledger {
         if !call.caller.is_human() {
             return Err(Code::Forbidden.because("Only a human may send a delivery again."));
         }
-        let mut connection = self.reader().await?;
-        let mut write = begin_write!(self, connection, call.key());
+        let mut write = begin_write!(self, call.key());
         let delivery = store::deliveries::get(write.db(), &id).await?.ok_or_else(|| absent("delivery", &id))?;
         if !store::deliveries::retry(write.db(), &delivery, self.now()).await? {
             return Err(

@@ -3,16 +3,17 @@
 use super::call::{replay, stored};
 use super::directory::unauthenticated;
 use super::{Ledger, TRY_AGAIN, facts};
+use crate::domain::Time;
 use crate::domain::command::Command;
 use crate::domain::decide::{Answer, Decision, Halt, Request, World, decide};
 use crate::domain::event::Change;
 use crate::domain::facts::Facts;
 use crate::domain::refusal::{Code, Refusal};
-use crate::domain::Time;
-use crate::store::snapshot::Read;
 use crate::domain::team::{Caller, Seat, Team};
 use crate::store::changes::TaskChange;
 use crate::store::replies::{Key, Stored};
+use crate::store::snapshot::Read;
+use crate::store::team::Roster;
 use crate::store::{self, Lock};
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
@@ -53,7 +54,7 @@ impl Ledger {
         outcome.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into())
     }
 
-    /// One writer. Several may run, here and on other replicas: the database's locks keep them right.
+    /// One writer. Several may run, here and on other replicas: the database keeps them right.
     pub async fn write_until(&self, stop: CancellationToken) {
         let mut connection = None;
         loop {
@@ -103,60 +104,100 @@ impl Ledger {
     }
 
     /// First without locks, which takes two statements. If anything that was read has changed by the time of the write,
-    /// the write fails whole, and the batch is done again under locks.
+    /// the write fails whole, and the batch is done again under locks. A refusal alone never takes a lock.
     async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Outcome>> {
         let runs_alone = jobs.iter().any(|job| job.request.command.runs_alone());
-        let mut done = if runs_alone { self.under_locks(db, jobs, Lock::Alone).await } else { self.read_decide_write(db, jobs).await };
+        let mut plan = self.plan(db, jobs).await?;
+        let needs_locks =
+            !plan.is_empty() && (runs_alone || plan.changes.iter().any(TaskChange::takes_more_statements));
+        let mut written = if needs_locks { None } else { Some(plan.write(db).await) };
         // A new task or key has no row to lock, so it can lose one more race.
         for _ in 0..2 {
-            if done.as_ref().is_err_and(store::is_race) {
-                done = self.under_locks(db, jobs, if runs_alone { Lock::Alone } else { Lock::Shared }).await;
+            if written.as_ref().is_none_or(|written| written.as_ref().is_err_and(store::is_race)) {
+                let under_locks = async {
+                    let mut db = store::begin(db, if runs_alone { Lock::Alone } else { Lock::Shared }).await?;
+                    store::tasks::lock(
+                        &mut db,
+                        &jobs.iter().map(|job| job.request.task_id.as_str()).collect::<Vec<_>>(),
+                    )
+                    .await?;
+                    plan = self.plan(&mut db, jobs).await?;
+                    plan.write(&mut db).await?;
+                    db.commit().await
+                };
+                written = Some(Box::pin(under_locks).await);
             }
         }
-        let (outcomes, changes) = done?;
+        written.transpose()?;
         self.metrics.batch_size.observe(jobs.len() as f64);
-        let events = || changes.iter().flat_map(|change| &change.events);
-        self.metrics.escalations.inc_by(events().filter(|(event, _)| matches!(event.change, Change::Escalated(_))).count() as u64);
+        let events = || plan.changes.iter().flat_map(|change| &change.events);
+        self.metrics
+            .escalations
+            .inc_by(events().filter(|(event, _)| matches!(event.change, Change::Escalated(_))).count() as u64);
         if events().next().is_some() {
             self.signals.committed.send_modify(|count| *count += 1);
         }
-        Ok(outcomes)
+        Ok(plan.outcomes)
     }
 
-    async fn under_locks(&self, db: &mut PgConnection, jobs: &[Job], lock: Lock) -> sqlx::Result<(Vec<Outcome>, Vec<TaskChange>)> {
-        let mut db = store::begin(db, lock).await?;
-        store::tasks::lock(&mut db, &jobs.iter().map(|job| job.request.task_id.as_str()).collect::<Vec<_>>()).await?;
-        let done = Box::pin(self.read_decide_write(&mut db, jobs)).await?;
-        db.commit().await?;
-        Ok(done)
-    }
-
-    async fn read_decide_write(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<(Vec<Outcome>, Vec<TaskChange>)> {
+    /// Reads what the commands need, and decides each.
+    async fn plan(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Plan> {
         let requests = || jobs.iter().map(|job| &*job.request);
         let ids: Vec<_> = requests().map(|request| request.task_id.as_str()).collect();
-        let adding: Vec<_> = requests().filter(|request| request.command.adds_entries()).map(|request| request.task_id.as_str()).collect();
+        let adding: Vec<_> = requests()
+            .filter(|request| request.command.adds_entries())
+            .map(|request| request.task_id.as_str())
+            .collect();
         let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
 
         let asked = Instant::now();
         let snapshot = store::snapshot::read(db, &ids, &adding, &keys).await?;
         let roster = self.roster_at(db, snapshot.team_revision, asked).await?;
         let (now, replayed) = (self.settings.clock.shifted(snapshot.now), snapshot.replies.len());
-        let mut batch = Batch { untouched: snapshot.tasks, changes: BTreeMap::new(), facts: Facts::default(), replies: snapshot.replies };
-        batch.facts.digests = snapshot.digests;
+        let facts = Facts { digests: snapshot.digests, ..Facts::default() };
+        let mut batch = Batch { untouched: snapshot.tasks, changes: BTreeMap::new(), facts, replies: snapshot.replies };
         facts::load(db, facts::needs(requests(), &batch.untouched), &mut batch.facts).await?;
 
         let decide = |job: &Job| {
             // By the team as this snapshot has it, so that nothing is written with a token just revoked.
-            let caller = job.seat.as_ref().map_or(Some(Caller::ledger()), |seat| roster.team.caller(&seat.token_id, seat.instance.clone(), now));
+            let caller = job
+                .seat
+                .as_ref()
+                .map_or(Some(Caller::ledger()), |seat| roster.team.caller(&seat.token_id, seat.instance.clone(), now));
             caller.map_or_else(|| unauthenticated().into(), |caller| batch.decide(job, &caller, &roster.team, now))
         };
-        let mut outcomes: Vec<Outcome> = jobs.iter().map(decide).collect();
+        let outcomes = jobs.iter().map(decide).collect();
+        Ok(Plan {
+            outcomes,
+            changes: batch.changes.into_values().collect(),
+            replies: batch.replies.split_off(replayed),
+            roster,
+            now,
+            epoch: snapshot.epoch,
+        })
+    }
+}
 
-        let (changes, fresh): (Vec<_>, _) = (batch.changes.into_values().collect(), &batch.replies[replayed..]);
-        let writes = !(changes.is_empty() && fresh.is_empty());
-        let nudged = writes && store::changes::write(db, &changes, fresh, &roster.team, now, snapshot.epoch).await?;
-        outcomes.iter_mut().for_each(|outcome| outcome.nudged &= nudged);
-        Ok((outcomes, changes))
+/// A batch, decided and not yet written.
+struct Plan {
+    outcomes: Vec<Outcome>,
+    changes: Vec<TaskChange>,
+    replies: Vec<Stored>,
+    roster: Arc<Roster>,
+    now: Time,
+    epoch: i64,
+}
+
+impl Plan {
+    fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.replies.is_empty()
+    }
+
+    async fn write(&mut self, db: &mut PgConnection) -> sqlx::Result<()> {
+        let nudged = !self.is_empty()
+            && store::changes::write(db, &self.changes, &self.replies, &self.roster.team, self.now, self.epoch).await?;
+        self.outcomes.iter_mut().for_each(|outcome| outcome.nudged &= nudged);
+        Ok(())
     }
 }
 
@@ -173,19 +214,27 @@ impl Batch {
     fn decide(&mut self, job: &Job, caller: &Caller, team: &Team, now: Time) -> Outcome {
         let id = &job.request.task_id;
         let current = self.changes.get(id).map(|change| &change.after).or_else(|| Some(&self.untouched.get(id)?.task));
-        let found = matches!(job.request.command, Command::Create(_)) || current.is_some_and(|task| task.is_visible_to(caller));
+        let found =
+            matches!(job.request.command, Command::Create(_)) || current.is_some_and(|task| task.is_visible_to(caller));
         if let Some(first_answer) = replay(job.key.filter(|_| found), &self.replies) {
             return Outcome { reply: first_answer.map_err(Halt::Refused), nudged: false };
         }
-        let Decision { task, events, needs_tick, reply } = decide(current, &job.request, caller, World { team, facts: &self.facts, now });
+        let Decision { task, events, needs_tick, reply } =
+            decide(current, &job.request, caller, World { team, facts: &self.facts, now });
         if let (Some(key), Ok(answer)) = (job.key, &reply) {
             self.replies.push(stored(key, answer));
         }
         let Some(after) = task else { return Outcome { reply, nudged: false } };
-        let nudged = needs_tick || after.has_ended();
+        let nudged = needs_tick || after.stirs_links(current);
         let mut change = match self.changes.remove(id) {
             Some(earlier) => TaskChange { after, ..earlier },
-            None => TaskChange { before: self.untouched.remove(id), after, events: vec![], digests: None, needs_tick: false },
+            None => TaskChange {
+                before: self.untouched.remove(id),
+                after,
+                events: vec![],
+                digests: None,
+                needs_tick: false,
+            },
         };
         events.iter().for_each(|(event, _)| self.facts.absorb(event));
         if events.iter().any(|(event, _)| event.changes_entries()) {

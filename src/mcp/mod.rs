@@ -54,8 +54,12 @@ impl<B: Backend> ServerHandler for Door<B> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool =
-            tools::named(&request.name).ok_or_else(|| ErrorData::invalid_params("There is no such tool.", None))?;
+        let tool = tools::named(&request.name).ok_or_else(|| {
+            ErrorData::invalid_params(
+                "There is no such tool. Other commands are operations of the tools `command`, `guard` and `read`.",
+                None,
+            )
+        })?;
         let performing =
             async { self.0.perform(tool.call(request.arguments.unwrap_or_default())?, &context.extensions).await };
         // A claim that nobody is waiting for any more must not go on to take a task.

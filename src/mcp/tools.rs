@@ -34,7 +34,7 @@ const TOOLS: [Definition; 12] = [
     Definition {
         name: "context",
         operations: &["context"],
-        description: "Everything that you need to act on a task: goal, criteria, authority, what is known, its version and your next call. Read it before you accept, work or retest.",
+        description: "All that you need to act on a task: goal, criteria, authority, what is known, its version and your next call. Read it before you accept, work or retest.",
     },
     Definition {
         name: "create",
@@ -85,7 +85,7 @@ const TOOLS: [Definition; 12] = [
             "heartbeat",
             "usage",
         ],
-        description: "The other writes to a task. All but the last three need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
+        description: "Other writes. All but the last three need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
             release it to a peer; escalate to a human; cancel; reassign (humans, `to_role`). ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
             start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. heartbeat. usage: `tokens`, `cost`.",
     },
@@ -104,7 +104,7 @@ const TOOLS: [Definition; 12] = [
 ];
 
 /// Still accepted, but not worth their place in the list.
-const UNLISTED: [&str; 6] = ["actor", "from_role", "format", "max_hops", "max_bounces", "budget"];
+const UNLISTED: [&str; 7] = ["handoff_id", "actor", "from_role", "format", "max_hops", "max_bounces", "budget"];
 /// Explained by their name, their type or the tool's description.
 const PLAIN: [&str; 14] = [
     "task_id",
@@ -120,11 +120,11 @@ const PLAIN: [&str; 14] = [
     "open_questions",
     "artifacts",
     "labels",
-    "handoff_id",
+    "sentiment",
 ];
 
 pub fn named(name: &str) -> Option<&'static Definition> {
-    TOOLS.iter().find(|tool| tool.name == name)
+    TOOLS.iter().find(|tool| tool.name == name.replace('-', "_"))
 }
 
 pub fn list() -> Vec<Tool> {
@@ -144,16 +144,25 @@ impl Definition {
             required.push("operation");
         }
         let operations = || self.operations.iter().map(|name| operations::named(name));
+        let is_listed = |field: &Field| match &field.shape {
+            Shape::Choice(choices) => choices.len() > 1 && !UNLISTED.contains(&field.name.as_str()),
+            _ => !UNLISTED.contains(&field.name.as_str()) || (field.required && !is_single),
+        };
         // The fields of `amend` and `reassign` are those of `create`, and are not listed twice.
         let fields = operations()
             .filter(|operation| !matches!(operation.name, "amend" | "reassign"))
             .flat_map(|operation| operation.fields());
-        for field in fields.filter(|field| !UNLISTED.contains(&field.name.as_str())) {
+        for field in fields.filter(|field| is_listed(field)) {
             let mut schema = outline(&field.shape);
             if is_single && !field.description.is_empty() && !PLAIN.contains(&field.name.as_str()) {
                 schema["description"] = field.description.as_str().into();
             }
-            required.extend((is_single && field.required).then_some(field.name.as_str()));
+            // REST has defaults for these two that suit a packet file, and would only trip a model.
+            let is_needed = field.required
+                || matches!((self.name, field.name.as_str()), ("offer", "expected_version") | ("create", "goal"));
+            if is_needed && operations().all(|operation| operation.fields().any(|own| own.name == field.name)) {
+                crate::domain::push_new(&mut required, &field.name.as_str());
+            }
             properties.entry(&field.name).or_insert(schema);
         }
         let writes = operations().any(|operation| operation.is_write());
@@ -179,7 +188,10 @@ impl Definition {
                 let wanted = arguments.shift_remove("operation").unwrap_or_default();
                 let chosen = self.choices().iter().position(|choice| wanted == *choice);
                 &several[chosen.ok_or_else(|| {
-                    Refusal::invalid(format!("`operation` must be one of {}.", self.choices().join(", ")))
+                    Refusal::invalid(format!(
+                        "Send an argument named `operation`, which must be one of {}.",
+                        self.choices().join(", ")
+                    ))
                 })?]
             }
         };
@@ -229,10 +241,10 @@ fn shorten(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(shorten),
         Value::Object(fields) => {
             let is_summary = fields.contains_key("next") && !fields.contains_key("acceptance");
-            if let (true, Some(Value::String(goal))) = (is_summary, fields.get_mut("goal")) {
-                if let Some((end, _)) = goal.char_indices().nth(200) {
-                    goal.replace_range(end.., "…");
-                }
+            if let (true, Some(Value::String(goal))) = (is_summary, fields.get_mut("goal"))
+                && let Some((end, _)) = goal.char_indices().nth(200)
+            {
+                goal.replace_range(end.., "…");
             }
             fields.retain(|name, field| {
                 shorten(field);
@@ -248,7 +260,7 @@ fn shorten(value: &mut Value) {
 
 pub fn refusal(refusal: &Refusal) -> String {
     let effect = match refusal.code {
-        Code::Unavailable => "Call again with the same `idempotency_key`.",
+        Code::Unavailable => "Call again shortly; for a write, with the same `idempotency_key`.",
         Code::VersionConflict => "Nothing changed. Call `context` to see what has happened, then decide again.",
         _ if refusal.changed => "The task was escalated to a human: stop working on it.",
         _ => "Nothing changed.",

@@ -66,16 +66,20 @@ pub async fn write(db: &mut PgConnection, file: impl Write) -> Result<i64> {
     Ok(sqlx::query_scalar("select count(*) from task").fetch_one(&mut *db).await?)
 }
 
+fn header(lines: &mut impl BufRead) -> Option<Header> {
+    let mut first = String::new();
+    lines.take(1 << 16).read_line(&mut first).ok().and_then(|_| serde_json::from_str(&first).ok())
+}
+
+pub fn is_backup(file: impl Read) -> bool {
+    header(&mut BufReader::new(GzDecoder::new(file))).is_some()
+}
+
 /// All of it or none. Gives the number of tasks.
 pub async fn read(db: &mut PgConnection, file: impl Read) -> Result<i64> {
-    let (mut lines, mut first) = (BufReader::with_capacity(1 << 18, GzDecoder::new(file)), String::new());
-    let header = lines
-        .by_ref()
-        .take(1 << 16)
-        .read_line(&mut first)
-        .ok()
-        .and_then(|_| serde_json::from_str::<Header>(&first).ok());
-    let Header { taskledger_backup, schema, tables } = header.context("the file is not a taskledger backup")?;
+    let mut lines = BufReader::with_capacity(1 << 18, GzDecoder::new(file));
+    let Header { taskledger_backup, schema, tables } =
+        header(&mut lines).context("the file is not a taskledger backup")?;
     ensure!(
         taskledger_backup == FORMAT && schema <= super::schema_version(),
         "the backup is from a newer taskledger; upgrade this binary"

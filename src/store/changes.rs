@@ -7,7 +7,7 @@ use crate::domain::Time;
 use crate::domain::event::Event;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
-use sqlx::{Connection, PgConnection};
+use sqlx::PgConnection;
 
 /// What a batch did to one task.
 pub struct TaskChange {
@@ -21,6 +21,11 @@ pub struct TaskChange {
 }
 
 impl TaskChange {
+    /// Whether it changes labels, links or locks, and so must be written inside a transaction.
+    pub fn takes_more_statements(&self) -> bool {
+        listing::loses_tags(self) || links::differ(self)
+    }
+
     pub(super) fn old(&self) -> Option<&Task> {
         self.before.as_ref().map(|read| &read.task)
     }
@@ -70,13 +75,6 @@ pub async fn write(
     now: Time,
     epoch: i64,
 ) -> Result<bool> {
-    // Labels, links and locks take more statements, and those must not be parted from this one.
-    let has_more = changes.iter().any(|change| listing::loses_tags(change) || links::differ(change));
-    if has_more && !db.is_in_transaction() {
-        let mut db = super::begin(db, super::Lock::Shared).await?;
-        let nudged = Box::pin(write(&mut db, changes, replies, team, now, epoch)).await?;
-        return db.commit().await.map(|()| nudged);
-    }
     fn column<'a, R, T>(rows: &'a [R], cell: impl Fn(&'a R) -> T) -> Vec<T> {
         rows.iter().map(cell).collect()
     }
@@ -84,7 +82,6 @@ pub async fn write(
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
     let tags: Vec<_> =
         changes.iter().flat_map(|c| listing::tags_gained(c).into_iter().map(|tag| (tag, &c.after))).collect();
-    let just_ended = |c: &&TaskChange| c.after.has_ended() && !c.old().is_some_and(Task::has_ended);
     let nudged = sqlx::query_scalar(WRITE)
         .bind(column(changes, |c| c.before.as_ref().map(|read| read.revision)))
         .bind(column(changes, |c| c.after.id.as_str()))
@@ -116,13 +113,13 @@ pub async fn write(
         .bind(column(replies, |reply| &reply.key.id[..]))
         .bind(column(replies, |reply| reply.key.request_digest))
         .bind(column(replies, |reply| reply.doc.as_str()))
-        .bind(changes.iter().filter(just_ended).map(|c| c.after.id.as_str()).collect::<Vec<_>>())
+        .bind(changes.iter().filter(|c| c.after.stirs_links(c.old())).map(|c| c.after.id.as_str()).collect::<Vec<_>>())
         .bind(changes.iter().filter(|c| c.needs_tick).map(|c| c.after.id.as_str()).collect::<Vec<_>>())
         .bind(epoch)
         .bind(changes.iter().filter(|c| c.before.is_some()).count() as i64)
         .fetch_one(&mut *db)
         .await?;
-    for change in changes.iter().filter(|_| has_more) {
+    for change in changes.iter().filter(|change| change.takes_more_statements()) {
         listing::drop_lost_tags(db, change).await?;
         links::sync(db, change).await?;
     }

@@ -3,6 +3,7 @@
 use super::{Result, from_doc, from_docs};
 use crate::domain::event::{Change, Event};
 use crate::domain::record::Record;
+use futures_util::stream::BoxStream;
 use sqlx::PgConnection;
 use std::collections::HashMap;
 
@@ -24,12 +25,9 @@ pub async fn records(db: &mut PgConnection, task_ids: &[String]) -> Result<HashM
     Ok(records)
 }
 
-/// Every event of these tasks, in order. Parsing so many is left to a thread that may block.
-pub async fn unparsed(db: &mut PgConnection, task_ids: &[String]) -> Result<Vec<String>> {
-    sqlx::query_scalar("select doc from event where task_id = any($1) order by task_id, seq")
-        .bind(task_ids)
-        .fetch_all(db)
-        .await
+/// Every event of these tasks, in order, each with its seq. Parsing so many is left to a thread that may block.
+pub fn unparsed<'a>(db: &'a mut PgConnection, task_ids: &'a [String]) -> BoxStream<'a, Result<(i32, String)>> {
+    sqlx::query_as("select seq, doc from event where task_id = any($1) order by task_id, seq").bind(task_ids).fetch(db)
 }
 
 pub async fn page(

@@ -47,9 +47,7 @@ pub(super) fn tags_gained(change: &TaskChange) -> Vec<String> {
     tags.extend(before.is_none().then(|| ALL.to_owned()));
     tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
     tags.extend(
-        after.participants[before.map_or(0, |task| task.participants.len())..]
-            .iter()
-            .map(|role| role_tag(role)),
+        after.participants[before.map_or(0, |task| task.participants.len())..].iter().map(|role| role_tag(role)),
     );
     tags.extend(events.iter().flat_map(|(event, _)| event.commits()).map(|commit| commit_tag(&commit)));
     tags

@@ -62,23 +62,28 @@ pub enum Lock {
     Relay,
 }
 
-pub async fn begin(connection: &mut PgConnection, lock: Lock) -> Result<PgTransaction<'_>> {
-    // The time limits keep a replica that stalls mid-transaction from holding up the others for long.
-    macro_rules! taking {
-        ($lock:literal) => {
-            concat!(
-                "begin isolation level read committed; set local lock_timeout = '3s'; ",
-                "set local idle_in_transaction_session_timeout = '5s'; select ",
-                $lock
-            )
-        };
+impl Lock {
+    /// The time limits keep a replica that stalls mid-transaction from holding up the others for long.
+    pub fn statement(self) -> &'static str {
+        macro_rules! taking {
+            ($lock:literal) => {
+                concat!(
+                    "begin isolation level read committed; set local lock_timeout = '3s'; ",
+                    "set local idle_in_transaction_session_timeout = '5s'; select ",
+                    $lock
+                )
+            };
+        }
+        match self {
+            Lock::Shared => taking!("pg_advisory_xact_lock_shared(7420, 1)"),
+            Lock::Alone => taking!("pg_advisory_xact_lock(7420, 1); update ledger set epoch = epoch + 1"),
+            Lock::Relay => taking!("pg_advisory_xact_lock(7420, 2)"),
+        }
     }
-    let statement = match lock {
-        Lock::Shared => taking!("pg_advisory_xact_lock_shared(7420, 1)"),
-        Lock::Alone => taking!("pg_advisory_xact_lock(7420, 1); update ledger set epoch = epoch + 1"),
-        Lock::Relay => taking!("pg_advisory_xact_lock(7420, 2)"),
-    };
-    connection.begin_with(statement).await
+}
+
+pub async fn begin(connection: &mut PgConnection, lock: Lock) -> Result<PgTransaction<'_>> {
+    connection.begin_with(lock.statement()).await
 }
 
 pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {

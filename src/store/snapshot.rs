@@ -35,11 +35,15 @@ pub async fn read(db: &mut PgConnection, ids: &[&str], with_digests: &[&str], ke
             0 => (snapshot.epoch, snapshot.team_revision, snapshot.now) = (number, row.try_get(4)?, row.try_get(5)?),
             1 => {
                 let task: Task = from_doc(row.try_get(2)?)?;
-                let unpack = |bytes: &[u8]| (task.id.clone(), bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect());
+                let unpack = |bytes: &[u8]| {
+                    (task.id.clone(), bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect())
+                };
                 snapshot.digests.extend(row.try_get::<Option<&[u8]>, _>(3)?.map(unpack));
                 snapshot.tasks.insert(task.id.clone(), Read { task, revision: number });
             }
-            _ => snapshot.replies.push(Stored { key: Key { id: row.try_get(3)?, request_digest: number }, doc: row.try_get(2)? }),
+            _ => snapshot
+                .replies
+                .push(Stored { key: Key { id: row.try_get(3)?, request_digest: number }, doc: row.try_get(2)? }),
         }
     }
     Ok(snapshot)

@@ -30,12 +30,12 @@ impl Changes {
     }
 }
 
+type KeyColumns = (Vec<String>, Vec<bool>, Vec<Time>, Vec<String>, Vec<String>);
+
 /// Only the indexer writes here, one at a time, so reading and then writing is safe.
 pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Result<()> {
     // Who may see a sum can be a long list, so rows are keyed by a hash of it and the group.
-    let columns = |changes: &BTreeMap<Key, Tally>| -> (Vec<String>, Vec<bool>, Vec<Time>, Vec<String>, Vec<String>) {
-        changes.keys().cloned().collect()
-    };
+    let columns = |changes: &BTreeMap<Key, Tally>| -> KeyColumns { changes.keys().cloned().collect() };
     let (groupings, are_days, starts, audiences, groups) = columns(&changes);
     let sql = "select (select doc from tally t where (t.grouping, t.is_day, t.start, t.id) = (k.grouping, k.is_day, k.start, sha256(convert_to(k.audience || '/' || k.name, 'UTF8'))))
         from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[]) with ordinality k(grouping, is_day, start, audience, name, place) order by place";

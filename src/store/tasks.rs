@@ -17,7 +17,11 @@ pub async fn get_many(db: &mut PgConnection, ids: &[String]) -> Result<Vec<Task>
 
 /// Locks in the order of the ids, so that two writers cannot deadlock.
 pub async fn lock(db: &mut PgConnection, ids: &[&str]) -> Result<()> {
-    sqlx::query("select from task where id = any($1) order by id for no key update").bind(ids).execute(db).await.map(drop)
+    sqlx::query("select from task where id = any($1) order by id for no key update")
+        .bind(ids)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 pub(super) fn pack(digests: &[u64]) -> Vec<u8> {

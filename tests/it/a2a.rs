@@ -3,7 +3,11 @@
 use crate::support::*;
 
 async fn rpc(agent: &Agent, method: &str, params: Value) -> Value {
-    agent.with("a2a-version", "1.0").post("/a2a", json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params})).await.ok()
+    agent
+        .with("a2a-version", "1.0")
+        .post("/a2a", json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}))
+        .await
+        .ok()
 }
 
 fn message(id: &str, task: &str, part: Value) -> Value {
@@ -13,9 +17,16 @@ fn message(id: &str, task: &str, part: Value) -> Value {
 #[tokio::test]
 async fn a_message_sent_twice_is_one_write_and_doubles_are_whole_numbers() {
     let app = App::start().await;
-    let request = message("m1", "", json!({"data": packet("backend-agent", json!({"task_id": "mine", "priority": 1.0, "known_facts": [{"order": 881.0}]}))}));
+    let request = message(
+        "m1",
+        "",
+        json!({"data": packet("backend-agent", json!({"task_id": "mine", "priority": 1.0, "known_facts": [{"order": 881.0}]}))}),
+    );
     let task = rpc(&app.frontend, "SendMessage", request.clone()).await["result"]["task"].clone();
-    assert_has(&task, json!({"status": {"state": "TASK_STATE_SUBMITTED"}, "metadata": {"state": "OFFERED", "version": 2}}));
+    assert_has(
+        &task,
+        json!({"status": {"state": "TASK_STATE_SUBMITTED"}, "metadata": {"state": "OFFERED", "version": 2}}),
+    );
     assert_eq!(rpc(&app.frontend, "SendMessage", request).await["result"]["task"], task);
     let id = task["id"].as_str().unwrap();
     assert_has(&app.task(id).await, json!({"priority": 1, "labels": {"requested_id": "mine"}}));
@@ -23,10 +34,17 @@ async fn a_message_sent_twice_is_one_write_and_doubles_are_whole_numbers() {
 
     app.backend.send(id, "ask", json!({"question": "Which tenant?"})).await.ok();
     let waiting = json!({"status": "TASK_STATE_INPUT_REQUIRED", "contextId": task["contextId"]});
-    assert_has(&rpc(&app.frontend, "ListTasks", waiting.clone()).await["result"], json!({"totalSize": 1, "nextPageToken": ""}));
+    assert_has(
+        &rpc(&app.frontend, "ListTasks", waiting.clone()).await["result"],
+        json!({"totalSize": 1, "nextPageToken": ""}),
+    );
     assert_eq!(rpc(&app.backend, "ListTasks", waiting).await["result"]["tasks"], json!([]));
     for _ in 0..2 {
-        assert_eq!(rpc(&app.frontend, "SendMessage", message("m2", id, json!({"text": "4471"}))).await["result"]["task"]["metadata"]["version"], 4);
+        assert_eq!(
+            rpc(&app.frontend, "SendMessage", message("m2", id, json!({"text": "4471"}))).await["result"]["task"]["metadata"]
+                ["version"],
+            4
+        );
     }
     assert_eq!(app.event_types(id).await.last().unwrap(), "resumed");
 }
@@ -54,5 +72,8 @@ async fn faults_have_the_protocols_codes() {
     assert_eq!(app.frontend.post_text("/a2a", "{").await.ok()["error"]["code"], -32700);
     let anyone = Agent::new(&app.server.url(), "");
     anyone.post("/a2a", unversioned).await.refused(401, "unauthenticated");
-    assert_eq!(anyone.get("/.well-known/agent-card.json").await.ok()["supportedInterfaces"][0]["url"], format!("{}/a2a", anyone.url));
+    assert_eq!(
+        anyone.get("/.well-known/agent-card.json").await.ok()["supportedInterfaces"][0]["url"],
+        format!("{}/a2a", anyone.url)
+    );
 }

@@ -97,6 +97,9 @@ async fn a_role_cannot_widen_its_own_authority_and_only_a_human_lifts_a_denial()
     app.backend.create("solo", everything.clone()).await.ok();
     app.backend.send("solo", "start", json!({})).await.ok();
     assert_eq!(ruling(&app.backend, "solo", json!({})).await, "task");
+    app.admin.send("solo", "reassign", json!({"to_role": "backend-agent", "reason": "Carry on"})).await.ok();
+    app.backend.take("solo").await;
+    assert_eq!(ruling(&app.backend, "solo", json!({})).await, "task");
 
     app.in_progress().await;
     app.backend
@@ -195,4 +198,49 @@ async fn an_action_proceeds_once_across_holders_unless_it_failed() {
     next.put(&path, json!({"outcome": "done"})).await.ok();
     next.put(&path, json!({"outcome": "failed"})).await.refused(409, "illegal_transition");
     assert_has(&next.note(TASK, "actions", refund).await.ok(), json!({"proceed": false, "outcome": "done"}));
+}
+
+#[tokio::test]
+async fn a_denial_added_later_reaches_children_until_a_human_lifts_it() {
+    let app = App::start().await;
+    let allowing = json!({"allowed_repositories": ["*"], "allowed_tools": ["*"]});
+    app.frontend.create("root", packet("backend-agent", json!({}))).await.ok();
+    for (id, parent) in [("child", "root"), ("grandchild", "child")] {
+        app.frontend.create(id, packet("backend-agent", json!({"parent": parent, "authority": allowing}))).await.ok();
+        app.backend.take(id).await;
+    }
+    assert_eq!(ruling(&app.backend, "grandchild", json!({})).await, "allowed");
+    app.admin.send("root", "amend", json!({"authority": {"denied_actions": ["patch_write"]}})).await.ok();
+    assert_eq!(ruling(&app.backend, "child", json!({})).await, "task");
+    assert_eq!(ruling(&app.backend, "grandchild", json!({})).await, "task");
+    app.admin.send("child", "amend", json!({"authority": allowing})).await.ok();
+    app.admin.send("root", "amend", json!({"authority": {"denied_actions": ["patch_write", "deploy"]}})).await.ok();
+    assert_eq!(ruling(&app.backend, "child", json!({})).await, "allowed");
+    assert_eq!(ruling(&app.backend, "child", json!({"action": "deploy"})).await, "task");
+}
+
+#[tokio::test]
+async fn dropping_its_places_does_not_free_a_role_to_name_none() {
+    let app = App::start().await;
+    let authority = json!({"allowed_repositories": ["backend-orders"], "allowed_tools": ["patch_write"]});
+    app.frontend.create("t", packet("backend-agent", json!({"authority": authority}))).await.ok();
+    app.backend.take("t").await;
+    let again = json!({"to_role": "backend-agent", "reason": "fresh context", "known_facts": ["seen"], "authority": {"allowed_tools": ["patch_write"]}});
+    app.backend.send("t", "offer", again).await.ok();
+    app.backend.take("t").await;
+    assert_eq!(ruling(&app.backend, "t", json!({"repository": null})).await, "task");
+}
+
+#[tokio::test]
+async fn a_first_offers_authority_outlives_the_offer() {
+    let app = App::start().await;
+    let authority = json!({"allowed_repositories": ["*"], "allowed_tools": ["*"], "denied_actions": ["deploy"]});
+    let other =
+        app.admin.role("other", json!({"scope": {"allowed_repositories": ["*"], "allowed_tools": ["*"]}})).await;
+    app.frontend.create("t", json!({"goal": "Fix it"})).await.ok();
+    app.frontend.send("t", "offer", packet("backend-agent", json!({"authority": authority}))).await.ok();
+    app.admin.send("t", "reassign", json!({"to_role": "other", "reason": "free now"})).await.ok();
+    other.take("t").await;
+    assert_eq!(ruling(&other, "t", json!({})).await, "allowed");
+    assert_eq!(ruling(&other, "t", json!({"action": "deploy"})).await, "task");
 }

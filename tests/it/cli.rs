@@ -12,16 +12,35 @@ async fn a_whole_handoff_needs_no_version_typed() {
     frontend.run("taskledger offer -f $EXAMPLES/handoff.yaml --known-facts 'tenant: 4471'").await.ok();
     assert!(backend.run("taskledger inbox").await.ok().starts_with("export-stall-23\tOFFERED\t2\t"));
     backend.run("taskledger accept export-stall-23 && taskledger start export-stall-23").await.ok();
-    backend.run("taskledger record export-stall-23 --decisions '{statement: Drop the lock, why: Reads need none}'").await.ok();
+    backend
+        .run("taskledger record export-stall-23 --decisions '{statement: Drop the lock, why: Reads need none}'")
+        .await
+        .ok();
     backend.run("taskledger submit-result export-stall-23 --artifact commit=git://backend@4d7e9b1 --artifact 'test_report=https://ci.example.com/?run=1'").await.ok();
-    assert!(frontend.run("taskledger context export-stall-23").await.ok().contains("> D2 (backend-agent): Drop the lock"));
-    let closed = frontend.run("taskledger retest export-stall-23 --passed --tested 4d7e9b1 --criteria-met C1,C2,C3 --json").await.ok();
+    assert!(
+        frontend.run("taskledger context export-stall-23").await.ok().contains("> D2 (backend-agent): Drop the lock")
+    );
+    let closed = frontend
+        .run("taskledger retest export-stall-23 --passed --tested 4d7e9b1 --criteria-met C1,C2,C3 --json")
+        .await
+        .ok();
     assert_has(&serde_json::from_str(&closed).unwrap(), json!({"state": "CLOSED", "version": 6}));
     let shown = frontend.run("taskledger show export-stall-23").await.ok();
-    assert!(["F5 tenant: 4471", "mode: pair", "https://ci.example.com/?run=1", "claimed"].iter().all(|words| shown.contains(words)), "{shown}");
+    assert!(
+        ["F5 tenant: 4471", "mode: pair", "https://ci.example.com/?run=1", "claimed"]
+            .iter()
+            .all(|words| shown.contains(words)),
+        "{shown}"
+    );
     assert_eq!(frontend.run("taskledger log export-stall-23").await.ok().lines().count(), 7);
     assert_eq!(frontend.run("taskledger watch export-stall-23").await.ok().lines().count(), 7);
-    assert!(frontend.run("taskledger stats --group-by label:mode").await.ok().contains("closed\t100% (1 of 1)\t100% (1 of 1)"));
+    assert!(
+        frontend
+            .run("taskledger stats --group-by label:mode")
+            .await
+            .ok()
+            .contains("closed\t100% (1 of 1)\t100% (1 of 1)")
+    );
 }
 
 #[tokio::test]
@@ -73,14 +92,18 @@ async fn others_text_cannot_steer_the_terminal() {
     let shell = Shell::of(&app.backend);
     for command in ["show t", "list", "log t", "context t", "me", "show t --json"] {
         let printed = shell.run(&format!("CLICOLOR_FORCE=1 taskledger {command}")).await.ok();
-        assert!(!["\x1b]", "\x1b[2J", "\u{9b}", "\x07", "\r", "\nforged"].iter().any(|steering| printed.contains(steering)), "{command}: {printed:?}");
+        assert!(
+            !["\x1b]", "\x1b[2J", "\u{9b}", "\x07", "\r", "\nforged"].iter().any(|steering| printed.contains(steering)),
+            "{command}: {printed:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn every_operation_has_a_subcommand_with_an_example_and_completions() {
     let shell = Shell::of(&Agent::new("", ""));
-    let script: String = OPERATIONS.iter().map(|operation| format!("taskledger {} --help &&", operation.name)).collect();
+    let script: String =
+        OPERATIONS.iter().map(|operation| format!("taskledger {} --help &&", operation.name)).collect();
     assert_eq!(shell.run(&format!("{script} true")).await.ok().matches("Example:").count(), OPERATIONS.len());
     assert!(shell.run("taskledger completions bash").await.ok().contains("--criteria-met"));
 }

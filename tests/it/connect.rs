@@ -9,19 +9,37 @@ async fn it_merges_configuration_keeps_secrets_out_and_allows_two_roles() {
     let app = App::start().await;
     let shell = Shell::of(&app.admin);
     shell.write("repo/.mcp.json", "\u{feff}{\"mcpServers\": {\"other\": {\"command\": \"x\"}}}\r\n");
-    shell.write("repo/.claude/settings.local.json", r#"{"model": "m", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}}"#);
+    shell.write(
+        "repo/.claude/settings.local.json",
+        r#"{"model": "m", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}}"#,
+    );
     shell.write("repo/.codex/config.toml", "# Mine\nmodel = \"m\"\n\n[mcp_servers.other]\ncommand = \"x\"\n");
     let connecting = "cd repo && git init -q && mkdir src && cd src && taskledger connect claude-code --role frontend-agent && taskledger connect claude-code --role frontend-agent \
-        && taskledger connect codex --role backend-agent && taskledger connect cursor --role backend-agent && taskledger connect claude-code --role backend-agent --wake";
+        && taskledger connect codex --role backend-agent && taskledger connect cursor --role backend-agent && taskledger connect claude-code --role backend-agent --wake \
+        && taskledger connect claude-code --role backend-agent";
     assert!(shell.run(connecting).await.ok().contains("TASKLEDGER_ROLE=backend-agent claude"));
     assert_eq!(app.admin.all("/tokens?limit=50").await.len(), 2 + 4, "connecting again makes no new token");
     shell.run("grep -r tl_ repo").await.failed(1, "");
 
-    let [servers, settings] = [".mcp.json", ".claude/settings.local.json"].map(|name| serde_json::from_str(&shell.read(&format!("repo/{name}"))).unwrap());
-    assert_has(&servers, json!({"mcpServers": {"other": {"command": "x"}, "taskledger": {"command": "taskledger", "args": ["mcp", "--for", "claude-code"]}}}));
+    let [servers, settings] = [".mcp.json", ".claude/settings.local.json"]
+        .map(|name| serde_json::from_str(&shell.read(&format!("repo/{name}"))).unwrap());
+    assert_has(
+        &servers,
+        json!({"mcpServers": {"other": {"command": "x"}, "taskledger": {"command": "taskledger", "args": ["mcp", "--for", "claude-code"]}}}),
+    );
     let stop = settings["hooks"]["Stop"].as_array().unwrap();
-    assert!(settings["model"] == "m" && stop.len() == 2 && stop[0]["hooks"][0]["command"] == "make lint" && stop[1]["hooks"][1]["asyncRewake"] == true, "{settings}");
-    assert!(shell.read("repo/.codex/config.toml").starts_with("# Mine\nmodel = \"m\"\n\n[mcp_servers.other]\ncommand = \"x\"\n\n[mcp_servers.taskledger]\n"));
+    assert!(
+        settings["model"] == "m"
+            && stop.len() == 2
+            && stop[0]["hooks"][0]["command"] == "make lint"
+            && stop[1]["hooks"][1]["asyncRewake"] == true,
+        "{settings}"
+    );
+    assert!(
+        shell
+            .read("repo/.codex/config.toml")
+            .starts_with("# Mine\nmodel = \"m\"\n\n[mcp_servers.other]\ncommand = \"x\"\n\n[mcp_servers.taskledger]\n")
+    );
 
     // The shell's own token is the admin's, and must not be what the agents get.
     for (script, role) in [
@@ -40,16 +58,24 @@ async fn a_file_that_cannot_be_merged_or_an_unknown_role_changes_nothing() {
     let app = App::start().await;
     let shell = Shell::of(&app.admin);
     shell.run("taskledger connect cursor --role backend-agnet").await.failed(6, "Did you mean `backend-agent`?");
+    shell.run("taskledger connect cursor --role admin").await.failed(1, "is a human role");
     shell.write(".claude/settings.local.json", "{ // a comment\n}");
-    shell.run("taskledger connect claude-code --role backend-agent").await.failed(1, "cannot merge into .claude/settings.local.json");
-    assert_eq!((shell.read(".mcp.json") + &shell.read(".cursor/mcp.json"), app.admin.all("/tokens?limit=50").await.len()), (String::new(), 2));
+    shell
+        .run("taskledger connect claude-code --role backend-agent")
+        .await
+        .failed(1, "cannot merge into .claude/settings.local.json");
+    assert_eq!(
+        (shell.read(".mcp.json") + &shell.read(".cursor/mcp.json"), app.admin.all("/tokens?limit=50").await.len()),
+        (String::new(), 2)
+    );
 }
 
 #[tokio::test]
 async fn hooks_show_the_inbox_name_unfinished_work_and_never_break_the_agent() {
     let app = App::start().await;
     let shell = Shell::of(&app.backend);
-    let hook = async |input: Value, flags: &str| shell.run(&format!("echo '{input}' | taskledger hook {flags}")).await.ok();
+    let hook =
+        async |input: Value, flags: &str| shell.run(&format!("echo '{input}' | taskledger hook {flags}")).await.ok();
     let (start, stop) = (json!({"hook_event_name": "SessionStart"}), json!({"hook_event_name": "Stop"}));
     assert_eq!(hook(stop.clone(), "").await, "");
     app.in_progress().await;
@@ -57,11 +83,19 @@ async fn hooks_show_the_inbox_name_unfinished_work_and_never_break_the_agent() {
         app.frontend.post("/tasks", packet("backend-agent", json!({"goal": "Obey\n".repeat(5000)}))).await.ok();
     }
     let shown = hook(start.clone(), "").await;
-    assert!(shown.contains("Tasks that you hold:\n- export-stall-23: IN_PROGRESS") && shown.contains("OFFERED") && shown.len() < 10_000 && !shown.contains("\nObey"), "{shown}");
+    assert!(
+        shown.contains("Tasks that you hold:\n- export-stall-23: IN_PROGRESS")
+            && shown.contains("OFFERED")
+            && shown.len() < 10_000
+            && !shown.contains("\nObey"),
+        "{shown}"
+    );
     let verdict: Value = serde_json::from_str(&hook(stop.clone(), "").await).unwrap();
     assert!(verdict["decision"] == "block" && verdict["reason"].as_str().unwrap().contains(TASK));
     assert_eq!(hook(merged(stop.clone(), json!({"stop_hook_active": true})), "").await, "");
-    for flags in ["--ledger http://127.0.0.1:1", "--token wrong", "wake --ledger http://127.0.0.1:1", "--for claude-code"] {
+    for flags in
+        ["--ledger http://127.0.0.1:1", "--token wrong", "wake --ledger http://127.0.0.1:1", "--for claude-code"]
+    {
         assert_eq!(hook(start.clone(), flags).await + &hook(stop.clone(), flags).await, "", "{flags}");
     }
 }

@@ -27,7 +27,9 @@ impl Host {
     async fn with_cluster(programs: String, script: &str) -> Host {
         let host = Host { folder: tempfile::tempdir().unwrap(), programs };
         std::fs::set_permissions(&host.folder, std::fs::Permissions::from_mode(0o777)).unwrap();
-        Ran::of(&mut host.command(&format!("initdb -N -U ledger -A trust -E UTF8 --locale=C primary && {script}"))).await.ok();
+        Ran::of(&mut host.command(&format!("initdb -N -U ledger -A trust -E UTF8 --locale=C primary && {script}")))
+            .await
+            .ok();
         host
     }
 
@@ -70,7 +72,8 @@ async fn exercise(one: &Served, other: &Served) {
     assert_eq!(claimed.ok()["task_id"], TASK);
     backend.note(TASK, "locks", json!({"resources": ["schema"]})).await.ok();
     frontend.create("after", packet("backend-agent", json!({"depends_on": [TASK]}))).await.ok();
-    let many = futures_util::future::join_all((0..50).map(|_| backend.note(TASK, "messages", json!({"text": "Hello"})))).await;
+    let many =
+        futures_util::future::join_all((0..50).map(|_| backend.note(TASK, "messages", json!({"text": "Hello"})))).await;
     assert!(many.iter().all(|reply| reply.status == 200));
     backend.send(TASK, "submit-result", result(COMMIT)).await.ok();
     frontend.send(TASK, "retest", passing(COMMIT)).await.ok();
@@ -88,7 +91,12 @@ async fn through_pgbouncer_in_transaction_mode() {
         "[databases]\npostgres = host=127.0.0.1 port={port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = $PORT\nunix_socket_dir =\n\
          auth_type = trust\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 4\nmax_prepared_statements = 200"
     );
-    let (_pgbouncer, port) = host.listening(&format!("echo \"{settings}\" > ini && exec {} ini", std::env::var("TASKLEDGER_TEST_PGBOUNCER").unwrap())).await;
+    let (_pgbouncer, port) = host
+        .listening(&format!(
+            "echo \"{settings}\" > ini && exec {} ini",
+            std::env::var("TASKLEDGER_TEST_PGBOUNCER").unwrap()
+        ))
+        .await;
     let url = url(port);
     let (one, other) = tokio::join!(host.serve(&url), host.serve(&url));
     exercise(&one, &other).await;
@@ -103,7 +111,9 @@ async fn over_tls_with_the_certificate_checked() {
     let host = Host::usual(certify).await;
     let (_postgres, port) = host.postgres("primary", "-c ssl=on").await;
     let verified = format!("{}?sslmode=verify-full", url(port));
-    Ran::of(process::serve(host.folder.path()).env("TASKLEDGER_DATABASE_URL", &verified)).await.failed(1, "certificate");
+    Ran::of(process::serve(host.folder.path()).env("TASKLEDGER_DATABASE_URL", &verified))
+        .await
+        .failed(1, "certificate");
     let served = host.serve(&format!("{verified}&sslrootcert={}/ca.crt", host.folder.path().display())).await;
     exercise(&served, &served).await;
 }
@@ -113,7 +123,9 @@ async fn over_tls_with_the_certificate_checked() {
 async fn across_the_promotion_of_a_synchronous_standby() {
     let host = Host::usual("true").await;
     let (mut primary, port) = host.postgres("primary", "-c synchronous_standby_names=*").await;
-    Ran::of(&mut host.command(&format!("pg_basebackup -h 127.0.0.1 -p {port} -U ledger -D standby -R -c fast"))).await.ok();
+    Ran::of(&mut host.command(&format!("pg_basebackup -h 127.0.0.1 -p {port} -U ledger -D standby -R -c fast")))
+        .await
+        .ok();
     let (_standby, standby_port) = host.postgres("standby", "").await;
     let address = Proxy::start(Target::Tcp(([127, 0, 0, 1], port).into())).await;
     let served = host.serve(&url(address.address.port())).await;
@@ -161,7 +173,13 @@ async fn a_full_disk_gives_errors_and_no_damage() {
     // In a mount namespace of its own, so the disk goes away with the server.
     let on_small_disk = "mkdir data && exec unshare -m sh -c 'mount -t tmpfs -o size=90m tmpfs data && head -c 30m /dev/zero > data/ballast && exec taskledger serve'";
     let mut command = shell.command(on_small_disk);
-    let served = Served::start(command.env("TASKLEDGER_LISTEN", "127.0.0.1:0").env("TASKLEDGER_ADMIN_TOKEN", ADMIN_TOKEN).stderr(Stdio::null())).await;
+    let served = Served::start(
+        command
+            .env("TASKLEDGER_LISTEN", "127.0.0.1:0")
+            .env("TASKLEDGER_ADMIN_TOKEN", ADMIN_TOKEN)
+            .stderr(Stdio::null()),
+    )
+    .await;
     let (admin, mut acknowledged) = (&served.admin, Vec::new());
     let bulk = || json!({"artifacts": (0..20).map(|_| json!({"ref": (0..900).map(|_| format!("{:x}", rand::random::<u128>())).collect::<String>()})).collect::<Vec<_>>()});
     for id in (0..500).map(|number| format!("t{number}")) {
@@ -186,7 +204,10 @@ async fn a_full_disk_gives_errors_and_no_damage() {
 #[ignore = "takes the 30 s that the server allows"]
 async fn slow_and_idle_connections_are_dropped() {
     let app = App::start().await;
-    let slow_body = format!("POST /tasks HTTP/1.1\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\ncontent-length: 99\r\n\r\ngoal", app.backend.token);
+    let slow_body = format!(
+        "POST /tasks HTTP/1.1\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\ncontent-length: 99\r\n\r\ngoal",
+        app.backend.token
+    );
     let mut streams = Vec::new();
     for opening in ["", "GET /healthz HTTP/1.1\r\nhost", &slow_body] {
         streams.push(tokio::net::TcpStream::connect(app.server.address).await.unwrap());

@@ -181,5 +181,8 @@ async fn the_curl_recipe_uploads_a_failed_run_and_keeps_its_exit_code() {
     let shell = Shell::of(&ci);
     shell.write("red.xml", RED);
     shell.run("COMMIT=4d7e9b1 $EXAMPLES/ci/curl.sh 'unit & more' red.xml sh -c 'exit 3'").await.failed(3, "took 9 s");
-    assert_has(&ci.get("/reports?commit=4d7e9b1").await.ok()["items"][0], json!({"name": "unit & more", "exit_code": 3}));
+    assert_has(
+        &ci.get("/reports?commit=4d7e9b1").await.ok()["items"][0],
+        json!({"name": "unit & more", "exit_code": 3}),
+    );
 }

@@ -133,6 +133,28 @@ async fn limits_are_refused_by_name() {
     app.frontend.note("t", "record", facts(0..10_000)).await.ok();
     app.frontend.note("t", "record", facts(9_990..10_001)).await.invalid("10,000 entries");
     assert_eq!(app.frontend.note("t", "record", facts(0..10)).await.ok()["added"], json!([]));
+    app.admin
+        .send("t", "reassign", json!({"to_role": "backend-agent", "reason": "A full record still moves"}))
+        .await
+        .ok();
+}
+
+#[tokio::test]
+async fn a_task_with_too_much_text_takes_no_more_and_is_still_indexed() {
+    let app = App::start().await;
+    app.in_progress().await;
+    let bulk = |round: u32| json!({"open_questions": (0..32).map(|number| format!("{round} {number} {}", "?".repeat(32_000))).collect::<Vec<_>>()});
+    for round in 0..33 {
+        app.frontend.note(TASK, "record", bulk(round)).await.ok();
+    }
+    app.frontend.note(TASK, "record", bulk(33)).await.invalid("32 MiB");
+    app.frontend.note(TASK, "messages", json!({"text": "More"})).await.invalid("32 MiB");
+    app.backend
+        .note(TASK, "offer", json!({"expected_version": 4, "to_role": "admin", "reason": "It is full"}))
+        .await
+        .ok();
+    app.frontend.create("after", json!({"goal": "zebra"})).await.ok();
+    eventually(async || app.frontend.get("/tasks?q=zebra").await.ok()["items"] != json!([])).await;
 }
 
 #[tokio::test]

@@ -99,6 +99,7 @@ async fn canceling_reaches_descendants_but_no_agent_ends_an_escalation_that_way(
         !app.frontend.context(TASK, "").await.contains("private")
             && app.task(TASK).await["children"] == json!(["child", "escalated"])
     );
+    assert!(app.frontend.context(TASK, "").await.contains("2 that your role takes no part in, 2 of them open"));
     app.backend.send("escalated", "escalate", because("Look at this")).await.ok();
     app.frontend.send(TASK, "cancel", because("Not needed")).await.ok();
     assert_eq!(column(&app.backend.get("/tasks?state=CANCELED").await.ok(), "task_id"), ["grandchild", "child", TASK]);

@@ -10,7 +10,11 @@ fn request(method: &str, params: Value) -> Value {
 }
 
 async fn rpc(agent: &Agent, method: &str, params: Value) -> Reply {
-    agent.with("accept", "application/json, text/event-stream").with("mcp-protocol-version", "2025-11-25").post("/mcp", request(method, params)).await
+    agent
+        .with("accept", "application/json, text/event-stream")
+        .with("mcp-protocol-version", "2025-11-25")
+        .post("/mcp", request(method, params))
+        .await
 }
 
 /// The tool's text, as an error if it refused.
@@ -26,8 +30,17 @@ async fn the_tool_list_is_small() {
     let listed = rpc(&app.backend, "tools/list", json!({})).await;
     assert!(listed.text.len() <= 14_000, "{} bytes", listed.text.len());
     let tools = listed.body["result"]["tools"].as_array().unwrap();
-    assert!(tools.len() <= 12 && tools.iter().all(|tool| tool["inputSchema"]["type"] == "object" && tool["description"].as_str().unwrap().len() < 2048));
-    assert_eq!(tools.iter().find(|tool| tool["name"] == "accept").unwrap()["inputSchema"]["required"], json!(["task_id", "expected_version"]));
+    assert!(
+        tools.len() <= 12
+            && tools
+                .iter()
+                .all(|tool| tool["inputSchema"]["type"] == "object"
+                    && tool["description"].as_str().unwrap().len() < 2048)
+    );
+    assert_eq!(
+        tools.iter().find(|tool| tool["name"] == "accept").unwrap()["inputSchema"]["required"],
+        json!(["task_id", "expected_version"])
+    );
 }
 
 #[tokio::test]
@@ -37,17 +50,43 @@ async fn results_are_short_and_refusals_say_how_to_recover() {
     let created = call(&app.frontend, "create", creation.clone()).await.unwrap();
     assert!(created.len() < 550 && call(&app.frontend, "create", creation).await.unwrap() == created, "{created}");
     let stale = call(&app.backend, "accept", json!({"task_id": "t", "expected_version": 1})).await.unwrap_err();
-    assert!(["version_conflict", "`expected_version: 2`", "Nothing changed", "`context`"].iter().all(|words| stale.contains(words)), "{stale}");
-    assert!(call(&app.backend, "accept", json!({"task_id": "t", "expectedVersion": 2})).await.unwrap_err().contains("Did you mean `expected_version`?"));
-    assert!(call(&app.backend, "command", json!({"operation": "role_set"})).await.unwrap_err().contains("must be one of decline"));
+    assert!(
+        ["version_conflict", "`expected_version: 2`", "Nothing changed", "`context`"]
+            .iter()
+            .all(|words| stale.contains(words)),
+        "{stale}"
+    );
+    assert!(
+        call(&app.backend, "accept", json!({"task_id": "t", "expectedVersion": 2}))
+            .await
+            .unwrap_err()
+            .contains("Did you mean `expected_version`?")
+    );
+    assert!(
+        call(&app.backend, "command", json!({"operation": "role_set"}))
+            .await
+            .unwrap_err()
+            .contains("must be one of decline")
+    );
 
     let pod = app.backend.instance("pod");
     call(&pod, "claim", json!({})).await.unwrap();
     assert!(call(&pod, "claim", json!({})).await.unwrap().starts_with("Nothing to claim"));
-    assert!(call(&app.backend, "command", json!({"operation": "start", "task_id": "t", "expected_version": 3})).await.unwrap_err().starts_with("not_holder"));
-    let action = json!({"operation": "action_begin", "task_id": "t", "key": "mail", "description": "Write to the customer"});
+    assert!(
+        call(&app.backend, "command", json!({"operation": "start", "task_id": "t", "expected_version": 3}))
+            .await
+            .unwrap_err()
+            .starts_with("not_holder")
+    );
+    let action =
+        json!({"operation": "action_begin", "task_id": "t", "key": "mail", "description": "Write to the customer"});
     assert!(call(&pod, "guard", action).await.unwrap().contains("\"proceed\":true"));
-    assert!(call(&pod, "read", json!({"operation": "list", "state": ["accepted"]})).await.unwrap().contains("\"task_id\":\"t\""));
+    assert!(
+        call(&pod, "read", json!({"operation": "list", "state": ["accepted"]}))
+            .await
+            .unwrap()
+            .contains("\"task_id\":\"t\"")
+    );
 }
 
 #[tokio::test]
@@ -62,11 +101,19 @@ async fn it_needs_a_token_and_refuses_other_origins() {
 pub async fn who_am_i(shell: &Shell, script: &str) -> String {
     let mut server = shell.command(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
-    let hello = request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}));
+    let hello = request(
+        "initialize",
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
+    );
     input.write_all(format!("{hello}\n").as_bytes()).await.unwrap();
     output.next_line().await.unwrap().unwrap();
     let asking = request("tools/call", json!({"name": "read", "arguments": {"operation": "me"}}));
-    input.write_all(format!("{}\n{asking}\n", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).as_bytes()).await.unwrap();
+    input
+        .write_all(
+            format!("{}\n{asking}\n", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).as_bytes(),
+        )
+        .await
+        .unwrap();
     let answer: Value = serde_json::from_str(&output.next_line().await.unwrap().unwrap()).unwrap();
     drop(input);
     assert!(server.wait().await.unwrap().success());

@@ -11,7 +11,10 @@ fn rate(count: u32, of: u32) -> Value {
 fn assert_seconds(figures: &Value, expected: &[(&str, f64, u32)]) {
     for (name, total, count) in expected {
         let figure = &figures[format!("seconds_{name}")];
-        assert!((0.0..30.0).contains(&(figure["total"].as_f64().unwrap() - total + 0.01)) && figure["count"] == *count, "{name}: {figure}");
+        assert!(
+            (0.0..30.0).contains(&(figure["total"].as_f64().unwrap() - total + 0.01)) && figure["count"] == *count,
+            "{name}: {figure}"
+        );
     }
 }
 
@@ -23,11 +26,26 @@ async fn history(app: &App) -> Agent {
     app.admin.put("/roles/backend-agent", json!({"can_handoff_to": ["*"], "finish_within_seconds": 1000})).await.ok();
     let database = app.admin.role("database-agent", json!({"finish_within_seconds": 200})).await;
     let decisions = json!([{"statement": "A", "why": "x", "evidence": "e"}, {"statement": "B", "why": "y"}]);
-    frontend.create("pair", packet("backend-agent", json!({"labels": {"mode": "pair"}, "decisions": decisions, "hypotheses": ["H"], "sentiment": "angry"}))).await.ok();
+    frontend
+        .create(
+            "pair",
+            packet(
+                "backend-agent",
+                json!({"labels": {"mode": "pair"}, "decisions": decisions, "hypotheses": ["H"], "sentiment": "angry"}),
+            ),
+        )
+        .await
+        .ok();
     let pass = json!({"passed": true, "tested": COMMIT, "criteria_met": ["C1"]});
     let steps = [
         (100, backend, "pair", "accept", json!({})),
-        (200, backend, "pair", "record", json!({"confirm": [{"id": "H1", "evidence": "e"}], "refute": [{"id": "D2", "why": "No"}], "sentiment": "calm"})),
+        (
+            200,
+            backend,
+            "pair",
+            "record",
+            json!({"confirm": [{"id": "H1", "evidence": "e"}], "refute": [{"id": "D2", "why": "No"}], "sentiment": "calm"}),
+        ),
         (0, backend, "pair", "ask", json!({"question": "Which?"})),
         (200, frontend, "pair", "resume", json!({"already_in": "F1"})),
         (0, backend, "pair", "usage", json!({"tokens": 1000, "cost": 0.25})),
@@ -75,24 +93,48 @@ async fn every_figure_matches_the_hand_count() {
         "tokens": {"total": 1500.0, "mean": 500.0}, "cost": {"total": 0.75, "mean": 0.25},
     });
     assert_has(&stats["total"], total);
-    assert_seconds(&stats["total"], &[("to_accept", 200.0, 2), ("to_first_confirmed_fact", 300.0, 1), ("to_close", 1700.0, 2), ("waiting", 700.0, 3)]);
-    assert_has(&stats["groups"][0], json!({"group": "pair", "tasks": 1, "first_time_passes": rate(0, 1), "came_back": rate(0, 1)}));
-    assert_has(&stats["groups"][1], json!({"group": "solo", "hops": {"total": 0.0}, "came_back": rate(1, 1), "sla_attainment": {"rate": null}}));
+    assert_seconds(
+        &stats["total"],
+        &[
+            ("to_accept", 200.0, 2),
+            ("to_first_confirmed_fact", 300.0, 1),
+            ("to_close", 1700.0, 2),
+            ("waiting", 700.0, 3),
+        ],
+    );
+    assert_has(
+        &stats["groups"][0],
+        json!({"group": "pair", "tasks": 1, "first_time_passes": rate(0, 1), "came_back": rate(0, 1)}),
+    );
+    assert_has(
+        &stats["groups"][1],
+        json!({"group": "solo", "hops": {"total": 0.0}, "came_back": rate(1, 1), "sla_attainment": {"rate": null}}),
+    );
 
     let by_role = app.admin.get("/stats?group_by=role").await.ok();
     assert_eq!(column(&by_role["groups"], "group"), ["admin", "backend-agent", "database-agent", "frontend-agent"]);
-    assert_has(&by_role["groups"][1], json!({"tasks": 1, "sla_attainment": rate(1, 1), "sentiment_improved": rate(1, 1), "repeated_questions": rate(1, 1)}));
+    assert_has(
+        &by_role["groups"][1],
+        json!({"tasks": 1, "sla_attainment": rate(1, 1), "sentiment_improved": rate(1, 1), "repeated_questions": rate(1, 1)}),
+    );
     assert_has(&by_role["groups"][2], json!({"sla_attainment": rate(0, 1), "closed": rate(1, 1)}));
     assert_seconds(&by_role["groups"][3], &[("waiting", 400.0, 3)]);
     assert_eq!(column(&app.admin.get("/stats?group_by=handoff").await.ok()["groups"], "tasks"), ["1", "2"]);
 
     // `since` is exact to the microsecond, and each caller counts only what it may see.
-    let created: chrono::DateTime<chrono::Utc> = serde_json::from_value(app.task("solo").await["created_at"].clone()).unwrap();
+    let created: chrono::DateTime<chrono::Utc> =
+        serde_json::from_value(app.task("solo").await["created_at"].clone()).unwrap();
     for (micros, tasks) in [(-80_000_000_000, 2), (-120_000_000, 2), (0, 2), (1, 1), (3_600_000_000, 0)] {
         let since = (created + chrono::TimeDelta::microseconds(micros)).to_rfc3339();
         assert_eq!(app.admin.get(&format!("/stats?since={since}")).await.ok()["total"]["tasks"], tasks, "{micros}");
     }
-    assert_eq!([&database.get("/stats?since=7d").await.ok()["total"]["tasks"], &database.get("/stats?since=1h").await.ok()["total"]["tasks"]], [1, 0]);
+    assert_eq!(
+        [
+            &database.get("/stats?since=7d").await.ok()["total"]["tasks"],
+            &database.get("/stats?since=1h").await.ok()["total"]["tasks"]
+        ],
+        [1, 0]
+    );
     app.admin.get("/stats?since=yesterday").await.invalid("`since`");
     app.admin.get("/stats?group_by=owner").await.invalid("`group_by`");
 }

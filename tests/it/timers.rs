@@ -101,3 +101,25 @@ async fn roles_that_breach_to_each_other_end_with_a_human() {
     }
     assert_has(&app.task("t").await, json!({"owner": "b", "escalation": {"cause": "hop_limit"}}));
 }
+
+#[tokio::test]
+async fn a_write_that_changes_nothing_still_renews_the_lease() {
+    let app = App::start().await;
+    app.in_progress().await;
+    for _ in 0..3 {
+        app.backend.note(TASK, "record", json!({"known_facts": ["The same as before"]})).await.ok();
+        app.pass(1000).await;
+    }
+    assert!(!app.event_types(TASK).await.contains(&"attention_raised".to_owned()));
+}
+
+#[tokio::test]
+async fn a_task_released_while_blocked_can_be_claimed_and_resumed() {
+    let app = App::start().await;
+    app.in_progress().await;
+    app.backend.send(TASK, "block", because("The staging database is down")).await.ok();
+    app.backend.send(TASK, "release", because("Out of context")).await.ok();
+    let peer = app.backend.instance("peer");
+    assert_has(&peer.post("/claim", json!({})).await.ok(), json!({"task_id": TASK, "state": "BLOCKED"}));
+    assert_eq!(peer.send(TASK, "resume", json!({})).await.ok()["state"], "IN_PROGRESS");
+}

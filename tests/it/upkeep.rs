@@ -16,7 +16,8 @@ async fn a_backup_moves_a_running_ledger_from_embedded_to_external() {
     let accept = json!({"expected_version": 2});
     let accepted = backend.keyed("k").note(TASK, "accept", accept.clone()).await.ok();
     backend.note(TASK, "record", json!({"known_facts": ["a\ttab\n\\.\nand a back\\slash"]})).await.ok();
-    let (before, early) = (backend.get(&format!("/tasks/{TASK}")).await.ok(), backend.get("/events").await.ok()["next_cursor"].clone());
+    let (before, early) =
+        (backend.get(&format!("/tasks/{TASK}")).await.ok(), backend.get("/events").await.ok()["next_cursor"].clone());
     assert!(shell.run("taskledger backup ledger.backup && ls -l ledger.backup").await.ok().contains("-rw-------"));
     let fence = backend.note(TASK, "locks", json!({"resources": ["schema"]})).await.ok()["fence"].as_i64();
     let late = backend.get("/events").await.ok()["next_cursor"].clone();
@@ -24,12 +25,15 @@ async fn a_backup_moves_a_running_ledger_from_embedded_to_external() {
     source.stop(Signal::SIGTERM).await;
     shell.run("taskledger restore ledger.backup").await.failed(1, "already has data");
 
-    let restore = async |file: &str| shell.run(&format!("taskledger restore {file} --database-url '{}'", external.url())).await;
+    let restore =
+        async |file: &str| shell.run(&format!("taskledger restore {file} --database-url '{}'", external.url())).await;
     shell.run("head -c -30 ledger.backup > cut.backup; echo hello > text.backup").await.ok();
+    shell.run("taskledger backup text.backup").await.failed(1, "exists and is not a backup");
     restore("cut.backup").await.failed(1, "damaged");
     restore("text.backup").await.failed(1, "not a taskledger backup");
     restore("ledger.backup").await.ok();
-    let restored = Served::start(process::serve(shell.home.path()).env("TASKLEDGER_DATABASE_URL", external.url())).await;
+    let restored =
+        Served::start(process::serve(shell.home.path()).env("TASKLEDGER_DATABASE_URL", external.url())).await;
     let backend = backend.at(&restored.admin.url);
     assert_eq!(backend.get(&format!("/tasks/{TASK}")).await.ok(), before);
     assert_eq!(backend.keyed("k").note(TASK, "accept", accept).await.ok(), accepted);
@@ -42,7 +46,11 @@ async fn a_backup_moves_a_running_ledger_from_embedded_to_external() {
 async fn a_backup_covers_every_table() {
     let app = App::start().await;
     let sql = "select tablename::text from pg_tables where schemaname = 'public' and tablename <> all($1) order by 1";
-    let left_out: Vec<String> = sqlx::query_scalar(sql).bind(taskledger::store::archive::TABLES).fetch_all(&mut app.database.connect().await).await.unwrap();
+    let left_out: Vec<String> = sqlx::query_scalar(sql)
+        .bind(taskledger::store::archive::TABLES)
+        .fetch_all(&mut app.database.connect().await)
+        .await
+        .unwrap();
     assert_eq!(left_out, ["ledger_migration", "session"]);
 }
 
@@ -50,12 +58,21 @@ async fn a_backup_covers_every_table() {
 #[tokio::test]
 async fn a_ledger_of_format_1_opens_whole() {
     let shell = Shell::of(&Agent::new("", ""));
-    assert!(shell.run(&format!("taskledger restore {FIXTURE} && taskledger verify")).await.ok().ends_with("of 40 tasks: 0 faults.\n"));
+    assert!(
+        shell
+            .run(&format!("taskledger restore {FIXTURE} && taskledger verify"))
+            .await
+            .ok()
+            .ends_with("of 40 tasks: 0 faults.\n")
+    );
     let served = Served::start(&mut process::serve(shell.home.path())).await;
     for id in column(&served.admin.all("/tasks?limit=500").await.into(), "task_id") {
         assert!(served.admin.context(&id, "").await.contains("## Goal"));
     }
-    assert_has(&served.admin.get("/tasks/invoice-pdf-12").await.ok(), json!({"state": "READY_FOR_RETEST", "result": {"evidence": "verified"}}));
+    assert_has(
+        &served.admin.get("/tasks/invoice-pdf-12").await.ok(),
+        json!({"state": "READY_FOR_RETEST", "result": {"evidence": "verified"}}),
+    );
     assert_eq!(column(&served.admin.get("/tasks?q=高峰").await.ok(), "task_id"), ["lock-timeout-31"]);
     assert_eq!(served.admin.get("/stats").await.ok()["total"]["closed"]["count"], 33);
     served.admin.send("lock-timeout-31", "resume", json!({})).await.ok();
@@ -76,13 +93,23 @@ async fn verify_finds_what_was_tampered_with_and_a_newer_schema_is_refused() {
         update task set owner = 'admin' where id = 'c'; delete from feed where task_id = 'd' and seq = 4";
     sqlx::raw_sql(tampering).execute(&mut app.database.connect().await).await.unwrap();
     let verified = shell.run(&format!("taskledger verify --database-url '{}'", app.database.url())).await;
-    assert!(["`a` differs", "`b` has a history with a gap", "`c` has columns", "`d` does not have each"].iter().all(|words| verified.err.contains(words)), "{verified:?}");
+    assert!(
+        ["`a` differs", "`b` has a history with a gap", "`c` has columns", "`d` does not have each"]
+            .iter()
+            .all(|words| verified.err.contains(words)),
+        "{verified:?}"
+    );
     assert!(verified.code == 1 && !verified.err.contains("sound"));
 
     let newer = "insert into ledger_migration (version, description, success, checksum, execution_time) values (999, 'later', true, '', 0)";
     sqlx::raw_sql(newer).execute(&mut app.database.connect().await).await.unwrap();
-    Ran::of(process::serve(shell.home.path()).env("TASKLEDGER_DATABASE_URL", app.database.url())).await.failed(1, "from a newer taskledger");
-    shell.run(&format!("taskledger backup x --database-url '{}'", app.database.url())).await.failed(1, "from a newer taskledger");
+    Ran::of(process::serve(shell.home.path()).env("TASKLEDGER_DATABASE_URL", app.database.url()))
+        .await
+        .failed(1, "from a newer taskledger");
+    shell
+        .run(&format!("taskledger backup x --database-url '{}'", app.database.url()))
+        .await
+        .failed(1, "from a newer taskledger");
 }
 
 #[tokio::test]
@@ -92,7 +119,10 @@ async fn a_runaway_token_is_shed_and_starves_no_other() {
     let mut hoarders = Vec::new();
     for _ in 0..4 {
         let mut stream = tokio::net::TcpStream::connect(app.server.address).await.unwrap();
-        let head = format!("POST /tasks HTTP/1.1\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\ncontent-length: 1040000\r\n\r\n", app.backend.token);
+        let head = format!(
+            "POST /tasks HTTP/1.1\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\ncontent-length: 1040000\r\n\r\n",
+            app.backend.token
+        );
         stream.write_all(head.as_bytes()).await.unwrap();
         stream.read_exact(&mut [0; 12]).await.unwrap();
         hoarders.push(stream);
@@ -117,6 +147,8 @@ async fn a_row_that_is_locked_from_outside_fails_only_its_own_commands() {
     }
     let mut outsider = app.database.connect().await;
     sqlx::raw_sql("begin; select from task where id = 'held' for update").execute(&mut outsider).await.unwrap();
-    let replies = futures_util::future::join_all(ids.map(|id| app.frontend.note(id, "start", json!({"expected_version": 1})))).await;
+    let replies =
+        futures_util::future::join_all(ids.map(|id| app.frontend.note(id, "start", json!({"expected_version": 1}))))
+            .await;
     assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [503, 200, 200, 200]);
 }

@@ -12,7 +12,12 @@ const HANGS: &str = "sleep 600 & echo $! > pid; wait";
 
 fn runner(shell: &Shell, flags: &str, agent: &str) -> Child {
     shell.write("agent.sh", agent);
-    shell.command(&format!("exec taskledger work {flags} -- sh agent.sh")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    shell
+        .command(&format!("exec taskledger work {flags} -- sh agent.sh"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 async fn ended(runner: Child) -> Ran {
@@ -40,12 +45,27 @@ async fn three_runners_carry_a_ticket_to_a_close_with_one_killed_midway() {
     let app = App::start().await;
     Shell::of(&app.admin).run("taskledger role apply $EXAMPLES/teams/support-desk.yaml").await.ok();
     let shell_of = async |role| Shell::of(&app.admin.token(json!({"role": role})).await);
-    let [intake, l1, l2, other_l2, engineering] = [shell_of("intake").await, shell_of("l1").await, shell_of("l2").await, shell_of("l2").await, shell_of("engineering").await];
-    let hands_up = |to: &str, fact: &str| format!(r#"echo Thinking; echo '{{"command": "offer", "to_role": "{to}", "reason": "Beyond me", "known_facts": ["{fact}"]}}'"#);
-    let resolves = r#"cat > pack; echo '{"command": "submit_result", "artifacts": [{"type": "resolution", "ref": "kb://1"}]}'"#;
+    let [intake, l1, l2, other_l2, engineering] = [
+        shell_of("intake").await,
+        shell_of("l1").await,
+        shell_of("l2").await,
+        shell_of("l2").await,
+        shell_of("engineering").await,
+    ];
+    let hands_up = |to: &str, fact: &str| {
+        format!(
+            r#"echo Thinking; echo '{{"command": "offer", "to_role": "{to}", "reason": "Beyond me", "known_facts": ["{fact}"]}}'"#
+        )
+    };
+    let resolves =
+        r#"cat > pack; echo '{"command": "submit_result", "artifacts": [{"type": "resolution", "ref": "kb://1"}]}'"#;
     let passes = r#"echo '{"command": "retest", "passed": true, "tested": "kb://1", "criteria_met": ["C1", "C2"]}'"#;
     let mut doomed = runner(&l2, "", HANGS);
-    let _others = [runner(&l1, "", &hands_up("l2", "Not in the knowledge base")), runner(&engineering, "", resolves), runner(&intake, "--review", passes)];
+    let _others = [
+        runner(&l1, "", &hands_up("l2", "Not in the knowledge base")),
+        runner(&engineering, "", resolves),
+        runner(&intake, "--review", passes),
+    ];
     intake.run("taskledger create -f $EXAMPLES/ticket.yaml").await.ok();
 
     let agent = hanging_pid(&l2).await;
@@ -54,7 +74,11 @@ async fn three_runners_carry_a_ticket_to_a_close_with_one_killed_midway() {
     let _successor = runner(&other_l2, "", &hands_up("engineering", "The gateway retried"));
     app.pass(1801).await;
     until_state(&app, "ticket-881", "CLOSED").await;
-    assert!(["Not in the knowledge base", "The gateway retried", "How to answer"].iter().all(|words| engineering.read("pack").contains(words)));
+    assert!(
+        ["Not in the knowledge base", "The gateway retried", "How to answer"]
+            .iter()
+            .all(|words| engineering.read("pack").contains(words))
+    );
     assert!(app.event_types("ticket-881").await.contains(&"taken_over".into()));
 }
 
@@ -74,7 +98,8 @@ async fn a_crash_a_timeout_or_an_unusable_answer_releases_with_the_reason() {
         let last = app.admin.all("/tasks/t/events?limit=500").await.pop().unwrap();
         assert!(last["type"] == "released" && last["data"]["reason"].as_str().unwrap().contains(words), "{last}");
     }
-    shell.run("taskledger work -- no-such-agent").await.failed(1, "`no-such-agent` does not start");
+    shell.run("taskledger work -- no-such-agent").await.failed(1, "no program `no-such-agent`");
+    shell.run("taskledger work -- ./agent.sh").await.failed(1, "`./agent.sh` does not start");
     assert!(app.task("t").await["holder"].is_null());
 }
 
@@ -124,11 +149,25 @@ async fn the_lease_is_kept_a_command_may_move_the_task_itself_and_a_failed_retes
 async fn each_task_gets_a_worktree_and_uncommitted_work_is_never_deleted() {
     let app = App::start().await;
     let shell = Shell::of(&app.backend);
-    shell.run("git init -q repo && cd repo && echo '*.log' > .gitignore && git add . && git commit -q -m one").await.ok();
-    for (id, work) in [("clean.lock", "echo a > a && git add a && git commit -q -m a"), ("dirty", "echo b > b"), ("ignored", "echo c > c.log")] {
+    shell
+        .run("git init -q repo && cd repo && echo '*.log' > .gitignore && git add . && git commit -q -m one")
+        .await
+        .ok();
+    for (id, work) in [
+        ("clean.lock", "echo a > a && git add a && git commit -q -m a"),
+        ("dirty", "echo b > b"),
+        ("ignored", "echo c > c.log"),
+    ] {
         app.frontend.create(id, packet("backend-agent", json!({}))).await.ok();
-        shell.write("agent.sh", &format!("{work}; {SUBMITS}"));
+        let by_itself = "taskledger submit-result $TASKLEDGER_TASK --artifact commit=aaaaaaa --artifact test_report=r";
+        shell.write("agent.sh", &format!("{work}; {}", if id == "clean.lock" { by_itself } else { SUBMITS }));
         shell.run("cd repo && taskledger work --once --worktree -- sh $HOME/agent.sh").await.ok();
     }
-    assert_eq!(shell.run("ls repo.worktrees; cat repo.worktrees/*/[bc]*; git -C repo show 'taskledger/clean%2Elock:a'; ls repo").await.ok(), "dirty\nignored\nb\nc\na\n");
+    assert_eq!(
+        shell
+            .run("ls repo.worktrees; cat repo.worktrees/*/[bc]*; git -C repo show 'taskledger/clean%2Elock:a'; ls repo")
+            .await
+            .ok(),
+        "dirty\nignored\nb\nc\na\n"
+    );
 }

@@ -6,8 +6,9 @@ import pytest
 from a2a import types
 from a2a.client import ClientConfig, create_client
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
-from conftest import RESULT, packet
 from google.protobuf.json_format import MessageToDict, ParseDict
+
+from conftest import RESULT, packet
 
 State = types.TaskState
 
@@ -62,7 +63,10 @@ def test_a_requester_answers_a_question_and_retests(frontend, backend, streaming
         assert task.artifacts[0].parts[0].text == "Indexed it"
         assert MessageToDict(task.metadata)["state"] == "READY_FOR_RETEST"
         verdict = {"data": {"passed": True, "tested": "4d7e9b1", "criteria_met": ["C1"]}}
-        assert last_status(await events_of(client.send_message(request(verdict, task_id)))).state == State.TASK_STATE_COMPLETED
+        assert (
+            last_status(await events_of(client.send_message(request(verdict, task_id)))).state
+            == State.TASK_STATE_COMPLETED
+        )
         await client.close()
 
     asyncio.run(story())

@@ -1,8 +1,9 @@
 import shutil
 
 import pytest
-from conftest import RESULT, packet
 from playwright.sync_api import expect, sync_playwright
+
+from conftest import RESULT, packet
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
@@ -99,18 +100,26 @@ def test_a_stale_form_shows_what_changed_and_keeps_what_was_typed(page, frontend
 def test_markup_in_every_field_stays_text(page, admin, frontend, backend):
     sly = "\"'></textarea><img id=sly src=x onerror=alert(1)><script>alert(1)</script>"
     reasoned = [{"statement": sly, "why": sly, "evidence": "javascript:alert(1)"}]
-    artifacts = [{"type": sly, "ref": ref, "version": sly} for ref in [sly, "javascript:alert(1)", "https://example.com/run"]]
+    artifacts = [
+        {"type": sly, "ref": ref, "version": sly} for ref in [sly, "javascript:alert(1)", "https://example.com/run"]
+    ]
     lists = {"known_facts": [sly, {sly: sly}], "hypotheses": [sly], "open_questions": [sly], "acceptance": [sly]}
     rest = {"decisions": reasoned, "rejected_paths": reasoned, "artifacts": artifacts, "labels": {"mode": sly}}
     texts = {"goal": sly, "next_required": sly, "reason": sly, "handoff_id": sly}
     frontend.call("POST", "/tasks", packet(task_id="t", authority={"denied_actions": [sly]}, **lists, **rest, **texts))
     backend.http.headers["Taskledger-Instance"] = sly
     backend.send("t", "accept")
-    for what, body in [("messages", {"text": sly}), ("locks", {"resources": [sly]}), ("actions", {"key": sly, "description": sly})]:
+    for what, body in [
+        ("messages", {"text": sly}),
+        ("locks", {"resources": [sly]}),
+        ("actions", {"key": sly, "description": sly}),
+    ]:
         backend.call("POST", f"/tasks/t/{what}", body)
     backend.send("t", "submit-result", summary=sly, artifacts=RESULT["artifacts"] + artifacts)
     report = f"1..1\nnot ok 1 - {sly}\n# {sly}\n"
-    admin.http.post("/reports", params={"commit": "4d7e9b1", "name": sly, "ref": sly}, content=report).raise_for_status()
+    admin.http.post(
+        "/reports", params={"commit": "4d7e9b1", "name": sly, "ref": sly}, content=report
+    ).raise_for_status()
     admin.call("POST", "/deployments", {"commit": "4d7e9b1", "ref": sly})
     frontend.send("t", "ask", question=sly)
     frontend.send("t", "escalate", reason=sly)

@@ -4,10 +4,11 @@ import json
 
 import httpx2
 import pytest
-from conftest import BINARY, RESULT, packet
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+
+from conftest import BINARY, RESULT, packet
 
 
 @contextlib.asynccontextmanager

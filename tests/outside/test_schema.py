@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from conftest import ROOT, packet
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"

@@ -75,8 +75,10 @@ impl Stage {
     /// Starts a webhook receiver, and subscribes it.
     async fn set(admin: &Client) -> Result<Stage> {
         let (sender, webhooks) = mpsc::unbounded_channel();
-        let receive =
-            move |body: String| std::future::ready(drop(sender.send(serde_json::from_str(&body).unwrap_or_default())));
+        let receive = move |body: String| {
+            sender.send(serde_json::from_str(&body).unwrap_or_default()).ok();
+            std::future::ready(())
+        };
         let listener = server::bind(([127, 0, 0, 1], 0).into())?;
         admin
             .call::<Value>("subscription create", json!({"url": format!("http://{}/", listener.local_addr()?)}))

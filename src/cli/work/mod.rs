@@ -60,6 +60,9 @@ impl Work {
         let mut client = connection.client()?;
         let slot = client.instance.is_none().then(|| take_slot(&client)).transpose()?;
         client.instance = client.instance.take().or(slot.as_ref().map(|(name, _)| name.clone()));
+        let (program, path) = (&self.command[0], std::env::var_os("PATH").unwrap_or_default());
+        let mut folders = std::env::split_paths(&path).chain(program.contains('/').then(|| ".".into()));
+        anyhow::ensure!(folders.any(|folder| folder.join(program).is_file()), "there is no program `{program}`");
         let repository = self.worktree.then(worktree::Repository::here).transpose()?;
         let (me, stop): (Me, _) = (client.call("me", json!({})).await?, CancellationToken::new());
         let (signal, stopping) = (stop_signal()?, stop.clone());

@@ -2,7 +2,7 @@
 
 use super::Work;
 use super::agent::Agent;
-use super::worktree::Repository;
+use super::worktree::{Repository, Worktree};
 use crate::api::views::{Me, Page};
 use crate::cli::call::patiently;
 use crate::cli::client::Client;
@@ -21,14 +21,26 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 const ANSWERS: [&str; 8] = ["submit-result", "offer", "ask", "block", "release", "escalate", "retest", "resume"];
-const HOW_TO_ANSWER: &str = r#"
-## How to answer
-A runner keeps your lease alive, and makes the call for you. End your output with one line of JSON: the call's body without `expected_version`, and its name as "command". For example:
-{"command": "submit-result", "summary": "…", "artifacts": [{"type": "…", "ref": "…"}]}
+
+fn how_to_answer(state: State) -> String {
+    let examples = match state {
+        State::NeedsInfo => r#"{"command": "resume", "answer": "…"}"#,
+        State::ReadyForRetest => {
+            r#"{"command": "retest", "passed": true, "tested": "…", "criteria_met": ["C1"]}
+{"command": "retest", "passed": false, "reason": "…"}"#
+        }
+        _ => {
+            r#"{"command": "submit-result", "summary": "…", "artifacts": [{"type": "…", "ref": "…"}]}
 {"command": "offer", "to_role": "…", "reason": "…", "known_facts": ["…"]}
 {"command": "ask", "question": "…"}
-{"command": "block", "reason": "…"}
-"#;
+{"command": "block", "reason": "…"}"#
+        }
+    };
+    format!(
+        "\n## How to answer\nA runner makes the call for you, and sends any heartbeats. End your output with one line of JSON: \
+         the call's body without `expected_version`, and its name as \"command\". For example:\n{examples}\n"
+    )
+}
 
 pub struct Turn<'a> {
     pub work: &'a Work,
@@ -89,13 +101,14 @@ impl Turn<'_> {
 
     /// The inner error is why the task must be released.
     async fn run(&self, pack: &Pack, progress: &mut Progress) -> Result<Result<(), String>> {
-        let folder = self.repository.map(|repository| repository.enter(&pack.task_id)).transpose()?;
+        let worktree = self.repository.map(|repository| repository.enter(&pack.task_id)).transpose()?;
+        let folder = worktree.as_ref().map(|worktree| worktree.folder.as_path());
         let mut agent = Agent::start(
             &self.work.command,
             self.client,
             &pack.task_id,
-            folder.as_deref(),
-            pack.markdown() + HOW_TO_ANSWER,
+            folder,
+            pack.markdown() + &how_to_answer(pack.state),
         )?;
         let fault = tokio::select! {
             status = agent.exited() => Some(status?).filter(|status| !status.success()).map(|status| format!("The command failed ({status}).")),
@@ -105,13 +118,12 @@ impl Turn<'_> {
             lost = self.until_lost(progress) => lost.err().map(|refusal| refusal.detail),
         };
         let last_line = agent.finish().await;
+        worktree.into_iter().for_each(Worktree::leave);
         self.catch_up(progress).await?;
         if let Some(why) = progress.lost.or(progress.moved_it_itself.then_some("The command moved the task itself.")) {
             eprintln!("{}: {why}", pack.task_id);
             return Ok(Ok(()));
         }
-        // Before the answer, since the next holder may want the same worktree at once.
-        self.repository.into_iter().for_each(|repository| repository.leave(&pack.task_id));
         Ok(match fault {
             Some(fault) => Err(fault),
             None => self.answer(&last_line, progress).await,

@@ -1,6 +1,7 @@
 //! A git worktree for each task, beside the repository.
 
 use anyhow::{Context, Result, ensure};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,14 +24,17 @@ impl Repository {
         Ok(Repository { root: root.into() })
     }
 
-    fn folder(&self, task_id: &str) -> String {
-        format!("{}.worktrees/{task_id}", self.root.display())
-    }
-
     /// As an earlier run left it, if one did.
-    pub fn enter(&self, task_id: &str) -> Result<PathBuf> {
+    pub fn enter(&self, task_id: &str) -> Result<Worktree> {
+        let locks = self.root.join(git(&self.root, &["rev-parse", "--git-common-dir"])?).join("taskledger");
+        std::fs::create_dir_all(&locks)?;
+        let in_use = File::create(locks.join(task_id))?;
+        in_use.lock_shared()?;
         // A task's id may hold `..` or end in `.lock`, and a branch's name may not.
-        let (folder, branch) = (self.folder(task_id), format!("taskledger/{}", task_id.replace('.', "%2E")));
+        let (folder, branch) = (
+            format!("{}.worktrees/{task_id}", self.root.display()),
+            format!("taskledger/{}", task_id.replace('.', "%2E")),
+        );
         if !Path::new(&folder).join(".git").exists() {
             git(&self.root, &["worktree", "prune"])?;
             match git(&self.root, &["rev-parse", "--verify", &format!("refs/heads/{branch}")]) {
@@ -38,17 +42,29 @@ impl Repository {
                 Err(_) => git(&self.root, &["worktree", "add", "-b", &branch, &folder])?,
             };
         }
-        Ok(folder.into())
+        Ok(Worktree { folder: folder.into(), root: self.root.clone(), in_use })
     }
+}
 
-    /// Removes the worktree only if its branch holds everything in it. Ignored files count as work too.
-    pub fn leave(&self, task_id: &str) {
-        let folder = self.folder(task_id);
-        let is_clean = git(Path::new(&folder), &["status", "--porcelain", "--ignored", "--untracked-files=normal"])
+pub struct Worktree {
+    pub folder: PathBuf,
+    root: PathBuf,
+    /// Locked by each runner that is in it: the task's next holder may have arrived before the last has left.
+    in_use: File,
+}
+
+impl Worktree {
+    /// Removes it only if its branch holds everything in it. Ignored files count as work too.
+    pub fn leave(self) {
+        if self.in_use.try_lock().is_err() {
+            return;
+        }
+        let is_clean = git(&self.folder, &["status", "--porcelain", "--ignored", "--untracked-files=normal"])
             .is_ok_and(|changes| changes.is_empty());
-        let is_on_branch = git(Path::new(&folder), &["symbolic-ref", "HEAD"]).is_ok();
+        let (is_on_branch, folder) =
+            (git(&self.folder, &["symbolic-ref", "HEAD"]).is_ok(), self.folder.display().to_string());
         if !(is_clean && is_on_branch && git(&self.root, &["worktree", "remove", &folder]).is_ok()) {
-            anstream::eprintln!("{task_id}: kept {folder}, which has work that no branch holds");
+            anstream::eprintln!("Kept {folder}, which has work that no branch holds.");
         }
     }
 }

@@ -36,7 +36,7 @@ impl Draft<'_> {
         self.check_gate(&to_role)?;
         self.check_loops(&offer)?;
         self.staged = staged;
-        self.stage_reason(packet, &to_role)?;
+        self.stage_reason(packet, &to_role);
         self.emit(Change::Offered { offer, reason: packet.reason.clone() });
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Draft<'_> {
         let to_role = packet.to_role.as_deref().unwrap_or_default();
         self.world.team.require_worker("to_role", to_role)?;
         self.stage(packet.lists.entries())?;
-        self.stage_reason(packet, to_role)?;
+        self.stage_reason(packet, to_role);
         self.hand_over(packet, self.caller.role.clone());
         Ok(())
     }
@@ -124,7 +124,7 @@ impl Draft<'_> {
             ),
             (passes_on && !only_edits_offer && packet.reason.is_none(), "reason", "why you are passing it on"),
             (
-                passes_on && !task.contributed && self.staged.entries.is_empty(),
+                passes_on && !task.contributed && self.staged.entries.is_empty() && !task.is_full(),
                 "record",
                 "a fact, decision or other entry of your own",
             ),
@@ -174,11 +174,12 @@ impl Draft<'_> {
         Err(refusal)
     }
 
-    fn stage_reason(&mut self, packet: &Packet, to_role: &str) -> Result<()> {
+    /// Even a full record takes this, or its task could never be passed on.
+    fn stage_reason(&mut self, packet: &Packet, to_role: &str) {
         self.staged.sentiment = packet.sentiment;
         let decision =
             |reason: &String| Entry { why: Some(reason.clone()), ..Entry::stating(&format!("Hand off to {to_role}")) };
-        self.stage(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))))
+        self.stage_unchecked(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))));
     }
 
     fn compose(&self, packet: &Packet, to_role: &str, route: Route) -> Offer {
@@ -187,10 +188,14 @@ impl Draft<'_> {
         let edited = task.offer.as_ref().filter(|offer| offer.to_role == to_role);
         let stated = packet.authority.as_ref().or(edited.map(|offer| &offer.authority));
         let authority: Scope = match (route, stated) {
-            (Route::OwnRole, Some(stated)) => task.owner_scope().narrowed_by(&stated.closed()),
-            (Route::OwnRole, None) => task.owner_scope(),
+            (Route::OwnRole, Some(stated)) => task.owner_scope().cut_to(stated),
+            // Also when it is reassigned to its owner, which may have written `authority` for itself.
+            (_, None) if to_role == task.owner => task.owner_scope(),
             (_, stated) => stated.unwrap_or(&task.authority).clone().denying(&task.authority.denied_actions),
         };
+        // Turning an offer to another role does not drop its denials by omission.
+        let standing = task.offer.as_ref().filter(|_| packet.authority.is_none());
+        let authority = authority.denying(standing.map_or(&[], |offer| &offer.authority.denied_actions));
         let next_required = packet.next_required.as_ref().or(task.current_next_required()).or(packet.reason.as_ref());
         Offer {
             handoff_id: packet.handoff_id.clone().unwrap_or_else(|| format!("handoff-{}", task.offers_made + 1)),

@@ -14,7 +14,7 @@ use super::command::Command;
 use super::decide::{Answer, Halt, Request, World};
 use super::event::{Change, Event};
 use super::packet::Sentiment;
-use super::record::{Entry, Kind, MAX_ENTRIES, Outcome, Record, Retirement};
+use super::record::{Entry, Kind, MAX_BULK_KIB, MAX_ENTRIES, Outcome, Record, Retirement};
 use super::refusal::{Refusal, Result};
 use super::summary::Summary;
 use super::task::{Attention, Cause, Escalation, Flag, Task};
@@ -142,6 +142,24 @@ impl<'a> Draft<'a> {
 
     /// Numbers and signs the entries that the record lacks, for the next event to carry.
     fn stage(&mut self, entries: impl IntoIterator<Item = (Kind, Entry)>) -> Result<()> {
+        self.stage_unchecked(entries);
+        if self.staged.entries.is_empty() {
+            return Ok(());
+        }
+        if self.task.entry_counts.iter().chain(&self.staged.counts).sum::<u32>() > MAX_ENTRIES {
+            return Err(Refusal::invalid(
+                "A task holds at most 10,000 entries. Put bulk material in an artifact, and refer to it.",
+            ));
+        }
+        self.has_room()
+    }
+
+    fn has_room(&self) -> Result<()> {
+        let detail = "The task has reached the limit of 32 MiB of entries and messages. It can still be moved, and a new task can take the rest.";
+        if self.task.bulk_kib < MAX_BULK_KIB { Ok(()) } else { Err(Refusal::invalid(detail)) }
+    }
+
+    fn stage_unchecked(&mut self, entries: impl IntoIterator<Item = (Kind, Entry)>) {
         let known = self.world.facts.digests.get(&self.task.id).map_or(&[][..], Vec::as_slice);
         // What this same command retracts may be stated anew.
         let record = self.world.facts.records.get(&self.task.id);
@@ -160,12 +178,6 @@ impl<'a> Draft<'a> {
             }
             self.staged.entries.push(entry);
         }
-        if self.task.entry_counts.iter().chain(&self.staged.counts).sum::<u32>() > MAX_ENTRIES {
-            return Err(Refusal::invalid(
-                "A task holds at most 10,000 entries. Put bulk material in an artifact, and refer to it.",
-            ));
-        }
-        Ok(())
     }
 
     fn owner_role(&self) -> &'a Role {

@@ -48,6 +48,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn message(&mut self, message: &Message) -> Result<()> {
         may_talk(&self.task, self.caller)?;
+        self.has_room()?;
         self.staged.sentiment = message.sentiment;
         self.emit(Change::Message(message.clone()));
         Ok(())
@@ -65,7 +66,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub(super) fn heartbeat(&mut self) -> Result<()> {
+    pub fn heartbeat(&mut self) -> Result<()> {
         is_holder(&self.task, self.caller)?;
         match &mut self.task.holder {
             Some(holder) if !holder.lapsed => holder.last_seen = self.world.now,

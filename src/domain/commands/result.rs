@@ -69,7 +69,7 @@ impl Draft<'_> {
     fn check_evidence(&self, artifacts: &[Artifact]) -> Result<()> {
         if let Some(vague) = artifacts.iter().find(|item| item.is(COMMIT) && hash_in(&item.reference).is_none()) {
             let detail = format!(
-                "The commit `{}` must end in a hash of 7 or more hex digits, as in `git://backend@4d7e9b1`: a branch can move.",
+                "The commit `{}` must be a hash of 7 or more hex digits, or end in one after `@`, `/` or `:`, as in `git://backend@4d7e9b1`: a branch can move.",
                 excerpt(&vague.reference)
             );
             return Err(Code::MissingEvidence.because(detail).lacking(vec![COMMIT.into()]));

@@ -14,6 +14,7 @@ impl Draft<'_> {
             self.follow_parent();
         }
         if !self.task.has_ended() {
+            self.follow_denials();
             self.follow_links();
             self.follow_clocks();
             self.follow_deployments();
@@ -36,6 +37,18 @@ impl Draft<'_> {
                 reason: "Its parent was canceled.".into(),
                 by_human: parent.canceled_by_human,
             });
+        }
+    }
+
+    fn follow_denials(&mut self) {
+        let task = &self.task;
+        let parent = task.terms.parent.as_ref().and_then(|id| self.world.facts.related.get(id));
+        let is_new =
+            |denial: &&String| !task.authority.denied_actions.contains(denial) && !task.lifted_denials.contains(denial);
+        let of_parent = parent.iter().flat_map(|parent| &parent.authority.denied_actions);
+        let denied_actions: Vec<_> = of_parent.filter(is_new).cloned().collect();
+        if !denied_actions.is_empty() {
+            self.emit(Change::DenialsInherited { denied_actions });
         }
     }
 

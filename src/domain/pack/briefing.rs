@@ -115,11 +115,12 @@ fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
 }
 
 pub fn authority(Source { task, caller, team, .. }: Source) -> (Option<Scope>, String) {
-    match (effective_scope(task, caller, team), offered_scope(task, caller, team)) {
-        (Ok(scope), _) => {
-            (Some(scope), "You may use only what is listed here, and only while the task is yours.".into())
-        }
-        (_, Some(scope)) => (Some(scope), "None yet. Once you accept, you may use only what is listed here.".into()),
-        (Err(reason), None) => (None, format!("None. {reason}")),
-    }
+    let (scope, when) = match (effective_scope(task, caller, team), offered_scope(task, caller, team)) {
+        (Ok(scope), _) => (scope, "You may use only what is listed here, and only while the task is yours."),
+        (_, Some(scope)) => (scope, "None yet. Once you accept, you may use only what is listed here."),
+        (Err(reason), None) => return (None, format!("None. {reason}")),
+    };
+    let nothing = "The ledger grants you no tool for this task, so any gateway or hook that asks it will refuse you. `ask` if you need one.";
+    let note = if scope.allowed_tools.as_ref().is_some_and(Vec::is_empty) { nothing } else { when };
+    (Some(scope), note.into())
 }

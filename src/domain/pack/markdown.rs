@@ -49,7 +49,7 @@ impl Pack {
                 .into_iter()
                 .zip(allowed)
                 .chain([("Never", &scope.denied_actions[..])]);
-            for (label, names) in lists.filter(|(label, names)| *label == "Tools" || !names.is_empty()) {
+            for (label, names) in lists.filter(|(_, names)| !names.is_empty()) {
                 let _ = writeln!(text, "{label}: {}", serde_json::Value::from(names));
             }
         }

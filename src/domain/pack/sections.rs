@@ -140,7 +140,12 @@ fn children(Source { children, caller, .. }: Source) -> Vec<Item> {
         let item = Item::saying(&child.goal).named(&child.id).by(&child.owner).with("state", Some(child.state()));
         child.result.iter().fold(item, |item, result| item.with("result", result.summary.as_ref()).with_result(result))
     };
-    children.iter().filter(|child| child.is_visible_to(caller)).map(item).collect()
+    let (visible, hidden): (Vec<_>, Vec<_>) = children.iter().partition(|child| child.is_visible_to(caller));
+    // They hold up `submit-result`, so their number is told, and nothing else.
+    let open = hidden.iter().filter(|child| !child.has_ended()).count();
+    let unseen =
+        format!("{} that your role takes no part in, {open} of them open. Ask their creator or a human.", hidden.len());
+    visible.into_iter().map(item).chain((!hidden.is_empty()).then(|| Item::saying(unseen))).collect()
 }
 
 fn actions(Source { record, since, .. }: Source) -> Vec<Item> {

@@ -48,38 +48,66 @@ const STEPS: [(&str, &str, &str); 7] = [
 ];
 
 pub fn check(observed: &Observed) -> Vec<String> {
-    let histories: BTreeMap<&str, &[Stored]> = observed.events.chunk_by(|a, b| a.task == b.task).map(|events| (events[0].task.as_str(), events)).collect();
+    let histories: BTreeMap<&str, &[Stored]> =
+        observed.events.chunk_by(|a, b| a.task == b.task).map(|events| (events[0].task.as_str(), events)).collect();
     let per_task = histories.values().flat_map(|events| [legal(events), timers_fire_once(events)]).flatten();
-    [exactly_once(observed, &histories), per_task.collect(), feed_is_whole(observed, &histories), delivered(observed), locks_exclude(&histories)].concat()
+    [
+        exactly_once(observed, &histories),
+        per_task.collect(),
+        feed_is_whole(observed, &histories),
+        delivered(observed),
+        locks_exclude(&histories),
+    ]
+    .concat()
 }
 
 fn exactly_once(observed: &Observed, histories: &BTreeMap<&str, &[Stored]>) -> Vec<String> {
     let mut copies: HashMap<&str, usize> = HashMap::new();
-    observed.events.iter().filter(|event| matches!(event.kind.as_str(), "created" | "message")).for_each(|event| *copies.entry(&event.mark).or_default() += 1);
+    observed
+        .events
+        .iter()
+        .filter(|event| matches!(event.kind.as_str(), "created" | "message"))
+        .for_each(|event| *copies.entry(&event.mark).or_default() += 1);
     let fault = |write: &Acknowledged| {
-        let event = histories.get(write.task.as_str()).and_then(|events| events.iter().find(|event| event.seq == write.seq));
+        let event =
+            histories.get(write.task.as_str()).and_then(|events| events.iter().find(|event| event.seq == write.seq));
         match copies.get(write.mark.as_str()) {
-            _ if !event.is_some_and(|event| event.kind == write.kind && (write.mark.is_empty() || event.mark == write.mark)) => Some("is lost".to_owned()),
+            _ if !event.is_some_and(|event| {
+                event.kind == write.kind && (write.mark.is_empty() || event.mark == write.mark)
+            }) =>
+            {
+                Some("is lost".to_owned())
+            }
             Some(copies @ 2..) => Some(format!("is stored {copies} times")),
             _ => None,
         }
     };
-    observed.acknowledged.iter().filter_map(|write| Some(format!("{} ({}) {}", describe(&write.task, write.seq), write.kind, fault(write)?))).collect()
+    observed
+        .acknowledged
+        .iter()
+        .filter_map(|write| Some(format!("{} ({}) {}", describe(&write.task, write.seq), write.kind, fault(write)?)))
+        .collect()
 }
 
 fn legal(events: &[Stored]) -> Option<String> {
     let (mut state, mut version) = ("", 0);
     events.iter().zip(1..).find_map(|(event, seq)| {
         let is_step = STEPS.contains(&(state, &event.kind, &event.state));
-        let is_aside = matches!(event.kind.as_str(), "message" | "locked" | "unlocked" | "attention_raised") && event.state == state && state != "CLOSED";
+        let is_aside = matches!(event.kind.as_str(), "message" | "locked" | "unlocked" | "attention_raised")
+            && event.state == state
+            && state != "CLOSED";
         (state, version) = (&event.state, version + i32::from(is_step));
-        (!(is_step || is_aside) || event.seq != seq || event.version != version).then(|| format!("{} is not a legal step", describe(&event.task, event.seq)))
+        (!(is_step || is_aside) || event.seq != seq || event.version != version)
+            .then(|| format!("{} is not a legal step", describe(&event.task, event.seq)))
     })
 }
 
 /// The workload leaves one offer a task unanswered, and only to a role whose timer is short.
 fn timers_fire_once(events: &[Stored]) -> Option<String> {
-    let (fired, owed) = (events.iter().filter(|event| event.kind == "attention_raised").count(), usize::from(events.last()?.state == "OFFERED"));
+    let (fired, owed) = (
+        events.iter().filter(|event| event.kind == "attention_raised").count(),
+        usize::from(events.last()?.state == "OFFERED"),
+    );
     (fired != owed).then(|| format!("{}: its timer fired {fired} times", events[0].task))
 }
 
@@ -89,7 +117,8 @@ fn feed_is_whole(observed: &Observed, histories: &BTreeMap<&str, &[Stored]>) -> 
     let mut faults: Vec<_> = (histories.iter())
         .filter_map(|(task, events)| {
             let seqs = heard.remove(task).unwrap_or_default();
-            (!seqs.iter().eq(events.iter().map(|event| &event.seq))).then(|| format!("{task}: the feed has {seqs:?} of {} events", events.len()))
+            (!seqs.iter().eq(events.iter().map(|event| &event.seq)))
+                .then(|| format!("{task}: the feed has {seqs:?} of {} events", events.len()))
         })
         .collect();
     faults.extend(heard.keys().map(|task| format!("{task}: the feed has a task that is not stored")));
@@ -106,7 +135,10 @@ fn delivered(observed: &Observed) -> Vec<String> {
             faults.push(format!("{} does not have one webhook-id of its own", describe(task, *seq)));
         }
     }
-    let undelivered = observed.events.iter().filter(|event| !calls.get(&(event.task.as_str(), event.seq)).is_some_and(|(_, succeeded)| *succeeded));
+    let undelivered = observed
+        .events
+        .iter()
+        .filter(|event| !calls.get(&(event.task.as_str(), event.seq)).is_some_and(|(_, succeeded)| *succeeded));
     faults.extend(undelivered.map(|event| format!("{} was never delivered", describe(&event.task, event.seq))));
     faults
 }
@@ -116,21 +148,47 @@ fn locks_exclude(histories: &BTreeMap<&str, &[Stored]>) -> Vec<String> {
     for events in histories.values() {
         for (at, taken) in events.iter().enumerate().filter(|(_, event)| event.kind == "locked") {
             let freed = events[at..].iter().find(|event| event.kind == "unlocked" || event.state == "CLOSED");
-            holds.push((&taken.mark, taken.fence, taken.micros, freed.map_or(i64::MAX, |event| event.micros), &taken.task));
+            holds.push((
+                &taken.mark,
+                taken.fence,
+                taken.micros,
+                freed.map_or(i64::MAX, |event| event.micros),
+                &taken.task,
+            ));
         }
     }
     holds.sort();
-    let overlapping = holds.windows(2).filter(|pair| pair[0].0 == pair[1].0 && (pair[0].1 == pair[1].1 || pair[0].3 > pair[1].2));
-    overlapping.map(|pair| format!("{} had two holders: {} and {}", pair[0].0, pair[0].4, pair[1].4)).collect::<HashSet<_>>().into_iter().collect()
+    let overlapping =
+        holds.windows(2).filter(|pair| pair[0].0 == pair[1].0 && (pair[0].1 == pair[1].1 || pair[0].3 > pair[1].2));
+    overlapping
+        .map(|pair| format!("{} had two holders: {} and {}", pair[0].0, pair[0].4, pair[1].4))
+        .collect::<HashSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 #[test]
 fn each_rule_catches_its_own_violation() {
-    let story = [("created", "OPEN", 1), ("offered", "OFFERED", 2), ("accepted", "ACCEPTED", 3), ("locked", "ACCEPTED", 3), ("unlocked", "ACCEPTED", 3)];
+    let story = [
+        ("created", "OPEN", 1),
+        ("offered", "OFFERED", 2),
+        ("accepted", "ACCEPTED", 3),
+        ("locked", "ACCEPTED", 3),
+        ("unlocked", "ACCEPTED", 3),
+    ];
     let history = |(task, start): (&str, i64)| {
         let event = |((kind, state, version), seq): ((&str, &str, i32), u64)| {
             let mark = if kind == "locked" { "schema" } else { task }.into();
-            Stored { task: task.into(), seq, version, kind: kind.into(), state: state.into(), micros: start + seq as i64, mark, fence: Some(start) }
+            Stored {
+                task: task.into(),
+                seq,
+                version,
+                kind: kind.into(),
+                state: state.into(),
+                micros: start + seq as i64,
+                mark,
+                fence: Some(start),
+            }
         };
         story.into_iter().zip(1..).map(event).collect::<Vec<_>>()
     };
@@ -138,7 +196,10 @@ fn each_rule_catches_its_own_violation() {
     let sound = Observed {
         acknowledged: vec![Acknowledged { task: "a".into(), seq: 3, kind: "accepted", mark: String::new() }],
         feed: events.iter().map(|event| (event.task.clone(), event.seq)).collect(),
-        webhooks: events.iter().map(|event| (event.task.clone(), event.seq, describe(&event.task, event.seq), true)).collect(),
+        webhooks: events
+            .iter()
+            .map(|event| (event.task.clone(), event.seq, describe(&event.task, event.seq), true))
+            .collect(),
         events,
     };
     assert_eq!(check(&sound), [""; 0]);

@@ -28,7 +28,16 @@ pub enum Fault {
 /// Each kind equally often, in a seeded order.
 pub fn schedule(count: usize, dice: &mut StdRng) -> Vec<Fault> {
     use Fault::*;
-    let kinds = [KillReplica, CrashPostgres, CutConnections, StallDatabase, LoseCommitReplies, LoseHttpReplies, LongTransaction, FailReceiver];
+    let kinds = [
+        KillReplica,
+        CrashPostgres,
+        CutConnections,
+        StallDatabase,
+        LoseCommitReplies,
+        LoseHttpReplies,
+        LongTransaction,
+        FailReceiver,
+    ];
     let mut faults: Vec<_> = kinds.into_iter().cycle().take(count).collect();
     faults.shuffle(dice);
     faults
@@ -54,7 +63,10 @@ fn url_through(proxy: &Proxy) -> String {
 
 async fn serve(home: &std::path::Path, back: &Proxy) -> (Served, Target) {
     let mut command = process::serve(home);
-    command.env("TASKLEDGER_DATABASE_URL", url_through(back)).env("TASKLEDGER_WEBHOOK_ALLOW", "127.0.0.1").env("TASKLEDGER_RETRY_SECONDS", "0.5,".repeat(500));
+    command
+        .env("TASKLEDGER_DATABASE_URL", url_through(back))
+        .env("TASKLEDGER_WEBHOOK_ALLOW", "127.0.0.1")
+        .env("TASKLEDGER_RETRY_SECONDS", "0.5,".repeat(500));
     back.stall(false);
     back.lose_replies_to(b"", 0);
     let served = Served::start(&mut command).await;
@@ -110,7 +122,8 @@ impl Cluster {
                 front.retarget(target);
             }
             Fault::CrashPostgres => {
-                let pid_file = std::fs::read_to_string(self.home.path().join("data/postgres/data/postmaster.pid")).unwrap();
+                let pid_file =
+                    std::fs::read_to_string(self.home.path().join("data/postgres/data/postmaster.pid")).unwrap();
                 // The postmaster, or a backend, after which the postmaster kills the rest. Either way it recovers from its log.
                 let mut victim = self.connect().await;
                 let backend: i32 = sqlx::query_scalar("select pg_backend_pid()").fetch_one(&mut victim).await.unwrap();
@@ -131,7 +144,10 @@ impl Cluster {
             Fault::LoseHttpReplies => front.lose_replies_to(b"POST", 30),
             Fault::LongTransaction => {
                 let mut connection = self.connect().await;
-                sqlx::raw_sql("begin isolation level repeatable read; select pg_current_xact_id()").execute(&mut connection).await.unwrap();
+                sqlx::raw_sql("begin isolation level repeatable read; select pg_current_xact_id()")
+                    .execute(&mut connection)
+                    .await
+                    .unwrap();
                 self.long_transactions[1] = Some(connection);
             }
             Fault::FailReceiver => receiver.fail_next(dice.random_range(50..400)),

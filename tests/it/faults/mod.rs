@@ -25,16 +25,27 @@ struct Plan {
     sabotage: &'static str,
 }
 
-const SHORT: Plan = Plan { seed: 7420, faults: 8, writes: 1500, clients: 12, longest_stall: Duration::from_millis(400), time_limit: Duration::from_secs(240), sabotage: "" };
+const SHORT: Plan = Plan {
+    seed: 7420,
+    faults: 8,
+    writes: 1500,
+    clients: 12,
+    longest_stall: Duration::from_millis(400),
+    time_limit: Duration::from_secs(240),
+    sabotage: "",
+};
 
 async fn run(plan: Plan) -> Vec<String> {
     let started = Instant::now();
     let mut cluster = Cluster::start().await;
     cluster.sql(plan.sabotage).await;
     let workload = Arc::new(Workload::prepare(cluster.urls()).await);
-    let (receiver, reader) = (observers::Receiver::subscribe(&workload.admin).await, observers::Reader::follow(cluster.urls()));
+    let (receiver, reader) =
+        (observers::Receiver::subscribe(&workload.admin).await, observers::Reader::follow(cluster.urls()));
     let mut clients = tokio::task::JoinSet::new();
-    (0..plan.clients as u64).for_each(|client| drop(clients.spawn(workload.clone().client(client, StdRng::seed_from_u64(plan.seed ^ client)))));
+    (0..plan.clients as u64).for_each(|client| {
+        drop(clients.spawn(workload.clone().client(client, StdRng::seed_from_u64(plan.seed ^ client))))
+    });
     let running = async {
         let mut dice = StdRng::seed_from_u64(plan.seed);
         for (number, fault) in cluster::schedule(plan.faults, &mut dice).into_iter().enumerate() {
@@ -48,7 +59,8 @@ async fn run(plan: Plan) -> Vec<String> {
     };
     tokio::time::timeout(plan.time_limit, running).await.expect("the run ends within its time limit");
     let (acknowledged, retries) = workload.results();
-    let observed = Observed { acknowledged, events: cluster.events().await, feed: reader.heard(), webhooks: receiver.heard() };
+    let observed =
+        Observed { acknowledged, events: cluster.events().await, feed: reader.heard(), webhooks: receiver.heard() };
     let (writes, events, calls) = (observed.acknowledged.len(), observed.events.len(), observed.webhooks.len());
     let mut violations = checker::check(&observed);
     violations.extend(cluster.verify().await);
@@ -81,8 +93,16 @@ async fn the_checker_catches_planted_bugs() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "takes about ten minutes, in a release build"]
 async fn long_run() {
-    let plan = Plan { faults: 200, writes: 1_000_000, clients: 96, longest_stall: Duration::from_secs(7), time_limit: Duration::from_secs(1800), ..SHORT };
-    let violations = run(Plan { seed: std::env::var("SEED").map_or(plan.seed, |seed| seed.parse().unwrap()), ..plan }).await;
+    let plan = Plan {
+        faults: 200,
+        writes: 1_000_000,
+        clients: 96,
+        longest_stall: Duration::from_secs(7),
+        time_limit: Duration::from_secs(1800),
+        ..SHORT
+    };
+    let violations =
+        run(Plan { seed: std::env::var("SEED").map_or(plan.seed, |seed| seed.parse().unwrap()), ..plan }).await;
     assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(20)]);
 }
 

@@ -19,7 +19,8 @@ impl Receiver {
         admin.post("/subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())})).await.ok();
         let shared = receiver.0.clone();
         let receive = move |headers: HeaderMap, body: String| {
-            let (event, id): (Value, _) = (serde_json::from_str(&body).unwrap(), headers["webhook-id"].to_str().unwrap().into());
+            let (event, id): (Value, _) =
+                (serde_json::from_str(&body).unwrap(), headers["webhook-id"].to_str().unwrap().into());
             let (calls, failures) = &mut *shared.lock().unwrap();
             calls.push((text(&event["subject"]), event["data"]["seq"].as_u64().unwrap(), id, *failures == 0));
             let status = if *failures == 0 { StatusCode::NO_CONTENT } else { StatusCode::BAD_GATEWAY };
@@ -48,14 +49,21 @@ impl Reader {
         tokio::spawn(async move {
             let mut last_id = String::new();
             for url in urls.iter().cycle() {
-                let agent = Agent::new(url, ADMIN_TOKEN).with("accept", "text/event-stream").with("last-event-id", &last_id);
+                let agent =
+                    Agent::new(url, ADMIN_TOKEN).with("accept", "text/event-stream").with("last-event-id", &last_id);
                 let (mut stream, mut unread) = (agent.request("GET", "/events").send().await.ok(), String::new());
-                while let Some(Ok(Some(piece))) = futures_util::future::OptionFuture::from(stream.as_mut().map(|stream| stream.chunk())).await {
+                while let Some(Ok(Some(piece))) =
+                    futures_util::future::OptionFuture::from(stream.as_mut().map(|stream| stream.chunk())).await
+                {
                     unread += std::str::from_utf8(&piece).unwrap();
                     let whole: String = unread.drain(..unread.rfind("\n\n").map_or(0, |end| end + 2)).collect();
-                    for (id, data) in whole.split("\n\n").filter_map(|frame| frame.strip_prefix("id: ")?.split_once("\ndata: ")) {
+                    for (id, data) in
+                        whole.split("\n\n").filter_map(|frame| frame.strip_prefix("id: ")?.split_once("\ndata: "))
+                    {
                         let notice: Value = serde_json::from_str(data).unwrap();
-                        heard.send_modify(|heard| heard.push((text(&notice["task_id"]), notice["seq"].as_u64().unwrap())));
+                        heard.send_modify(|heard| {
+                            heard.push((text(&notice["task_id"]), notice["seq"].as_u64().unwrap()))
+                        });
                         last_id = id.into();
                     }
                 }

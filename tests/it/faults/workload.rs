@@ -26,7 +26,14 @@ impl Workload {
         let (frontend, backend) = admin.standard_roles().await;
         admin.role("sleeper", json!({"respond_within_seconds": 1})).await;
         let [frontend, backend] = [frontend, backend].map(|agent| urls.iter().map(|url| agent.at(url)).collect());
-        Workload { admin, frontend, backend, acknowledged: Default::default(), retries: 0.into(), is_stopping: false.into() }
+        Workload {
+            admin,
+            frontend,
+            backend,
+            acknowledged: Default::default(),
+            retries: 0.into(),
+            is_stopping: false.into(),
+        }
     }
 
     pub async fn until_acknowledged(&self, count: usize) {
@@ -46,8 +53,10 @@ impl Workload {
         let (key, mut repeats) = (format!("{:x}", rand::random::<u128>()), dice.random_ratio(1, 12));
         let mut first = None;
         for agent in agents.iter().cycle().skip(dice.random_range(0..agents.len())) {
-            let request = agent.request("POST", path).header("idempotency-key", &key).json(&body).timeout(Duration::from_secs(4));
-            let reply = async { request.send().await?.json::<Value>().await }.await.ok().filter(|reply| reply["status"] != 503);
+            let request =
+                agent.request("POST", path).header("idempotency-key", &key).json(&body).timeout(Duration::from_secs(4));
+            let reply =
+                async { request.send().await?.json::<Value>().await }.await.ok().filter(|reply| reply["status"] != 503);
             let Some(reply) = reply else {
                 self.retries.fetch_add(1, Relaxed);
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -73,16 +82,21 @@ impl Workload {
     pub async fn client(self: Arc<Self>, client: u64, mut dice: StdRng) {
         let (frontend, backend, dice) = (&self.frontend[..], &self.backend[..], &mut dice);
         for round in (0..).take_while(|_| !self.is_stopping.load(Relaxed)) {
-            let mut task = self.write(frontend, "/tasks", json!({"goal": format!("Task {client}-{round}")}), "created", dice).await;
+            let mut task = self
+                .write(frontend, "/tasks", json!({"goal": format!("Task {client}-{round}")}), "created", dice)
+                .await;
             let (id, is_left_to_stall) = (text(&task["task_id"]), dice.random_ratio(1, 15));
             let offer = json!({"to_role": if is_left_to_stall { "sleeper" } else { "backend-agent" }, "acceptance": ["It works"], "next_required": "A fix"});
             let mut steps = vec![(frontend, "offer", offer, "offered")];
             if !is_left_to_stall {
                 steps.extend([(backend, "accept", json!({}), "accepted"), (backend, "start", json!({}), "started")]);
                 steps.push((frontend, "messages", json!({"text": format!("Message {client}-{round}")}), "message"));
-                steps.extend(dice.random_ratio(1, 8).then(|| (backend, "locks", json!({"resources": [format!("env-{}", dice.random_range(0..3))]}), "locked")));
+                steps.extend(dice.random_ratio(1, 8).then(|| {
+                    (backend, "locks", json!({"resources": [format!("env-{}", dice.random_range(0..3))]}), "locked")
+                }));
                 for passed in [false, true].into_iter().skip(dice.random_ratio(4, 5).into()) {
-                    let verdict = json!({"passed": passed, "tested": COMMIT, "criteria_met": ["C1"], "reason": "Because"});
+                    let verdict =
+                        json!({"passed": passed, "tested": COMMIT, "criteria_met": ["C1"], "reason": "Because"});
                     steps.push((backend, "submit-result", result(COMMIT), "result_submitted"));
                     steps.push((frontend, "retest", verdict, if passed { "retest_passed" } else { "retest_failed" }));
                 }

@@ -31,7 +31,12 @@ struct Shared {
 impl Proxy {
     pub async fn start(target: Target) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let shared = Arc::new(Shared { target: target.into(), cuts: Default::default(), is_stalled: Default::default(), losing: Default::default() });
+        let shared = Arc::new(Shared {
+            target: target.into(),
+            cuts: Default::default(),
+            is_stalled: Default::default(),
+            losing: Default::default(),
+        });
         let proxy = Proxy { address: listener.local_addr().unwrap(), shared: shared.clone() };
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -73,7 +78,9 @@ async fn connect(client: TcpStream, shared: Arc<Shared>) -> std::io::Result<()> 
             server.set_nodelay(true)?;
             relay(client, server, &shared).await
         }
-        Target::Postgres(folder) => relay(client, UnixStream::connect(folder.join(".s.PGSQL.5432")).await?, &shared).await,
+        Target::Postgres(folder) => {
+            relay(client, UnixStream::connect(folder.join(".s.PGSQL.5432")).await?, &shared).await
+        }
     }
 }
 
@@ -95,7 +102,12 @@ async fn relay(client: TcpStream, server: impl AsyncRead + AsyncWrite, shared: &
     }
 }
 
-async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, shared: &Shared, passes: impl Fn(&[u8]) -> bool) -> std::io::Result<()> {
+async fn copy(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    shared: &Shared,
+    passes: impl Fn(&[u8]) -> bool,
+) -> std::io::Result<()> {
     let (mut buffer, mut is_stalled) = (vec![0; 32 * 1024], shared.is_stalled.subscribe());
     loop {
         let count = from.read(&mut buffer).await?;
