@@ -49,7 +49,12 @@ pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
         // The pool's own ping on release has no time limit, so a stalled connection would keep its slot for ever.
         .after_release(|connection, _| Box::pin(ping(connection)))
         .after_connect(|connection, _| Box::pin(async move { connection.execute(SESSION).await.map(drop) }))
-        .connect_lazy_with(options.clone())
+        .connect_lazy_with(plain(options))
+}
+
+/// PgBouncer refuses this start-up parameter, and no column is a float.
+fn plain(options: &PgConnectOptions) -> PgConnectOptions {
+    options.clone().extra_float_digits(None)
 }
 
 /// The lock that a transaction starts with. All are released at commit, so they work through PgBouncer.
@@ -87,7 +92,7 @@ pub async fn begin(connection: &mut PgConnection, lock: Lock) -> Result<PgTransa
 }
 
 pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
-    let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(options)).await;
+    let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(&plain(options))).await;
     let place = || format!("cannot connect to PostgreSQL at {}:{}", options.get_host(), options.get_port());
     connecting.with_context(place)?.map_err(|error| anyhow::anyhow!("{error}")).with_context(place)
 }
