@@ -8,9 +8,6 @@ mod notifications;
 mod rig;
 mod writes;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn show(what: &str, figure: impl std::fmt::Display) {
     println!("  {what:<58} {figure}");
 }

@@ -44,6 +44,8 @@ async fn sample(rig: &Rig, live: usize) -> Vec<(&'static str, f64)> {
         ("list", team.backend, 300, "/tasks"),
         ("list by state", team.backend, 100, "/tasks?state=OFFERED"),
         ("list by owner", ADMIN, 100, "/tasks?owner=backend"),
+        ("list by an owner that has few", ADMIN, 100, "/tasks?owner=frontend"),
+        ("me", team.backend, 100, "/me"),
         ("search, a common word", team.backend, 20, "/tasks?q=export"),
         ("search, a rare word", team.backend, 20, "/tasks?q=w4242"),
         ("search, Chinese", team.backend, 20, "/tasks?q=%E5%AF%BC%E5%87%BA"),

@@ -132,6 +132,8 @@ fn initialise(launcher: &Launcher, binaries: &Binaries, is_scratch: bool) -> Res
     let mut initdb = launcher.command(&binaries.program("initdb"), "data.new", log)?;
     initdb
         .args(["--username", USER, "--auth=trust", "--encoding=UTF8", "--locale=C"])
+        // Every commit waits while a new segment is filled with zeros, so small ones keep the longest wait short.
+        .arg("--wal-segsize=2")
         .args(is_scratch.then_some("--no-sync"));
     ensure!(initdb.status()?.success(), "initdb failed:\n{}", launcher.log_tail());
     fs::rename(launcher.home.join("data.new"), launcher.home.join("data"))?;

@@ -19,6 +19,11 @@ pub(super) fn commit_tag(commit: &str) -> String {
     format!("commit:{}", commit_prefix(commit))
 }
 
+/// The owner of a live task changes, and is found through the task's own row.
+fn ended_tag(owner: &str) -> String {
+    format!("ended:{owner}")
+}
+
 fn label_tag(key: &str, value: &str) -> String {
     format!("label:{key}={value}")
 }
@@ -45,6 +50,7 @@ pub(super) fn tags_gained(change: &TaskChange) -> Vec<String> {
     let (before, TaskChange { after, events, .. }) = (change.old(), change);
     let mut tags = terms_only_in(after, before);
     tags.extend(before.is_none().then(|| ALL.to_owned()));
+    tags.extend(after.has_ended().then(|| ended_tag(&after.owner)));
     tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
     tags.extend(
         after.participants[before.map_or(0, |task| task.participants.len())..].iter().map(|role| role_tag(role)),
@@ -93,38 +99,104 @@ pub struct Filter<'a> {
     pub before: Option<(Time, String)>,
 }
 
+/// The index that yields a list's candidates, newest first. It is chosen here, since the planner cannot know that
+/// a task's tags, row and terms go together, and would read them all.
+#[derive(Clone, Copy)]
+enum Candidates<'a> {
+    Tagged(&'a str),
+    Matching(&'a [i64]),
+    OwnedBy(&'a str),
+    Live,
+}
+
 /// Newest first.
 pub async fn list(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<Vec<Task>> {
     let mut tags: Vec<String> = filter.labels.iter().map(|(key, value)| label_tag(key, value)).collect();
     tags.extend((filter.states == [State::Canceled]).then(|| CANCELED.to_owned()));
-    tags.extend(filter.owner.into_iter().chain(filter.participant).map(role_tag));
-    let mut sql = QueryBuilder::<Postgres>::new("select doc from tag t join task on id = t.task_id where t.tag = ");
-    sql.push_bind(tags.first().map_or(ALL, String::as_str)).push(" and t.created_at = task.created_at");
-    for tag in tags.iter().skip(1) {
-        sql.push(
-            " and exists (select from tag u where (u.created_at, u.task_id) = (t.created_at, t.task_id) and u.tag = ",
-        );
-        sql.push_bind(tag).push(")");
+    let has_rare_tag = !tags.is_empty();
+    tags.extend(filter.participant.map(role_tag));
+    let tag = tags.first().map_or(ALL, String::as_str);
+    let only_live = !filter.states.is_empty() && !filter.states.iter().any(|state| state.is_final());
+    let candidates = match filter.owner {
+        _ if only_live => Candidates::Live,
+        Some(owner) if !has_rare_tag => Candidates::OwnedBy(owner),
+        _ => Candidates::Tagged(tag),
+    };
+    let Some(terms) = &filter.terms else { return select(db, candidates, None, &tags, filter, limit).await };
+    // A common word fills the page from the newest candidates. For a rare one, the search index has few rows to sort.
+    let newest = i64::from(limit) * 40;
+    let found = select(db, candidates, Some(newest), &tags, filter, limit).await?;
+    if found.len() == limit as usize || count(db, candidates, newest, filter).await? < newest {
+        return Ok(found);
     }
+    select(db, Candidates::Matching(terms), None, &tags, filter, limit).await
+}
+
+impl Candidates<'_> {
+    /// Adds the subquery `c`.
+    fn push_to(self, sql: &mut QueryBuilder<Postgres>, at_most: Option<i64>, filter: &Filter) {
+        let newest_first = |sql: &mut QueryBuilder<Postgres>| {
+            if let Some((created_at, id)) = &filter.before {
+                sql.push(" and (created_at, task_id) < (").push_bind(created_at).push(", ").push_bind(id).push(")");
+            }
+            sql.push(" order by 1 desc, 2 desc)");
+        };
+        let tagged = "(select created_at, task_id from tag where tag = ";
+        let live =
+            "(select created_at, task_id from (select *, id as task_id from task) t where waiting_on is not null";
+        sql.push("(");
+        match self {
+            Candidates::Tagged(tag) => newest_first(sql.push(tagged).push_bind(tag)),
+            Candidates::Matching(terms) => {
+                newest_first(sql.push("(select created_at, task_id from search where terms @> ").push_bind(terms));
+            }
+            Candidates::OwnedBy(owner) => {
+                newest_first(sql.push(tagged).push_bind(ended_tag(owner)));
+                newest_first(sql.push(" union all ").push(live).push(" and owner = ").push_bind(owner));
+                sql.push(" order by 1 desc, 2 desc");
+            }
+            Candidates::Live => newest_first(sql.push(live)),
+        }
+        if let Some(at_most) = at_most {
+            sql.push(" limit ").push_bind(at_most);
+        }
+        sql.push(") c");
+    }
+}
+
+async fn count(db: &mut PgConnection, candidates: Candidates<'_>, at_most: i64, filter: &Filter<'_>) -> Result<i64> {
+    let mut sql = QueryBuilder::<Postgres>::new("select count(*) from ");
+    candidates.push_to(&mut sql, Some(at_most), filter);
+    sql.build_query_scalar().persistent(false).fetch_one(db).await
+}
+
+async fn select(
+    db: &mut PgConnection,
+    candidates: Candidates<'_>,
+    at_most: Option<i64>,
+    tags: &[String],
+    filter: &Filter<'_>,
+    limit: u32,
+) -> Result<Vec<Task>> {
+    let mut sql = QueryBuilder::<Postgres>::new("select doc from ");
+    candidates.push_to(&mut sql, at_most, filter);
+    // `offset 0` and the scalar subqueries keep each of these a lookup for one candidate.
+    sql.push(", lateral (select doc from task where id = c.task_id");
     if !filter.states.is_empty() {
         sql.push(" and state = any(").push_bind(filter.states.iter().map(<&str>::from).collect::<Vec<_>>()).push(")");
-        if !filter.states.iter().any(|state| state.is_final()) {
-            sql.push(" and waiting_on is not null");
-        }
     }
     if let Some(owner) = filter.owner {
         sql.push(" and owner = ").push_bind(owner);
     }
+    for tag in tags {
+        sql.push(" and (select true from tag where (created_at, task_id, tag) = (c.created_at, c.task_id, ");
+        sql.push_bind(tag).push("))");
+    }
     if let Some(terms) = &filter.terms {
-        sql.push(" and exists (select from search s where s.task_id = t.task_id and terms @> ")
-            .push_bind(terms)
-            .push(")");
+        sql.push(" and (select terms @> ").push_bind(terms).push(" from search where task_id = c.task_id)");
     }
-    if let Some((created_at, id)) = &filter.before {
-        sql.push(" and (t.created_at, t.task_id) < (").push_bind(created_at).push(", ").push_bind(id).push(")");
-    }
-    sql.push(" order by t.created_at desc, t.task_id desc limit ").push_bind(i64::from(limit));
-    // The best plan depends on how common the values are, so it is made anew each time.
+    sql.push(" offset 0) found order by c.created_at desc, c.task_id desc limit ").push_bind(i64::from(limit));
+    // A plan cached while the tables were small would not suit them later.
     from_docs(sql.build_query_scalar().persistent(false).fetch_all(db).await?)
 }
 

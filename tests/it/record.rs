@@ -147,3 +147,19 @@ async fn children_and_follow_ups_start_with_the_live_record_less_the_criteria() 
         assert_has(&task["decisions"][0], json!({"id": "D1", "author": "frontend-agent", "inherited_from": TASK}));
     }
 }
+
+#[tokio::test]
+async fn lists_page_through_old_matches_and_through_an_owners_live_and_ended_tasks() {
+    let app = App::start().await;
+    for number in 0..100 {
+        let (id, goal) = (format!("t{number}"), if number < 3 { "A rare zebra" } else { "A common horse" });
+        app.frontend.create(&id, json!({"goal": goal})).await.ok();
+    }
+    app.frontend.send("t1", "cancel", because("Not needed")).await.ok();
+    let ids =
+        async |query: &str| column(&json!({"items": app.frontend.all(&format!("/tasks?{query}")).await}), "task_id");
+    eventually(async || ids("q=horse&limit=50").await.len() == 97).await;
+    assert_eq!(ids("q=zebra&limit=1").await, ["t2", "t1", "t0"]);
+    assert_eq!(ids("q=zebra&owner=frontend-agent&limit=1").await, ["t2", "t1", "t0"]);
+    assert_eq!(ids("owner=frontend-agent&limit=7").await[96..], ["t3", "t2", "t1", "t0"]);
+}
