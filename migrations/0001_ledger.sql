@@ -53,9 +53,10 @@ create table scope (
 
 -- `doc` is the task. The other columns are derived from it, for the queries that need them.
 create table task (
-    -- Rises with each write to the row, heartbeats included.
+    -- A new random number with each write to the row, heartbeats included. A count could recur after a restore.
     revision bigint not null,
     created_at timestamptz not null,
+    -- No later than its next deadline.
     timer_at timestamptz,
     seq integer not null,
     priority smallint not null,
@@ -67,11 +68,13 @@ create table task (
     flagged_for text collate "C",
     doc text not null,
     -- Eight bytes an entry, to tell a repeat without reading the record.
-    digests bytea not null,
+    older_digests bytea not null,
+    newest_digests bytea not null,
     constraint live_tasks_wait_on_someone check ((waiting_on is null) = (state in ('CLOSED', 'CANCELED')))
 -- A task grows, and is rewritten often. With room on its own page, only the part that changed is logged.
-) with (fillfactor = 15);
-alter table task alter digests set storage external;
+-- Inboxes are read from the oldest end, past the dead entries, so vacuum must not wait for a share of a large table to die.
+) with (fillfactor = 40, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on);
+alter table task alter older_digests set storage external;
 create index task_inbox on task (waiting_on, priority, created_at, id) where waiting_on is not null;
 create index task_claimable on task (waiting_on, priority, created_at, id) where claimable;
 create index task_flagged on task (flagged_for, priority, created_at, id) where flagged_for is not null;
@@ -118,7 +121,7 @@ create table feed (
 create table reply (
     at timestamptz not null,
     request_digest bigint not null,
-    key bytea primary key,
+    key uuid primary key,
     doc text not null
 );
 create index reply_age on reply (at);

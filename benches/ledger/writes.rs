@@ -8,13 +8,23 @@ use std::time::Duration;
 const INDEX_BACKLOG: &str = "select (select coalesce(max(position), 0) from feed) - indexed_to from ledger";
 const OUTBOX_ROWS: &str = "select count(*) from outbox";
 
+async fn until_indexed(rig: &Rig) {
+    while rig.number(INDEX_BACKLOG).await > 0 {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
 pub async fn against_baseline() {
     let mut rig = Rig::start().await;
     show("memory, idle", format!("{:.0} MB", rig.memory("VmRSS")));
-    let baseline = rig.baseline().await;
-    show("baseline: a bare SQL transaction, 16 connections", format!("{baseline:.0} a second"));
+    let before = rig.baseline().await;
     let (rate, mut times) = load::run_for(&rig, 64, 20).await;
     let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.number(INDEX_BACKLOG).await);
+    // On both sides of the load, since a shared machine's speed drifts.
+    until_indexed(&rig).await;
+    let after = rig.baseline().await;
+    let baseline = f64::midpoint(before, after);
+    show("baseline: a bare SQL transaction, 16 connections", format!("{before:.0} a second before, {after:.0} after"));
     show("64 clients for 20 s", format!("{rate:.0} writes a second, {:.2}x the baseline", rate / baseline));
     show("  latency", format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)));
     show("  behind at the end", format!("{outbox} outbox rows, search by {:.1} s of writes", backlog as f64 / rate));
@@ -30,9 +40,7 @@ async fn sample(rig: &Rig, live: usize) -> Vec<(&'static str, f64)> {
     for _ in 0..live {
         ids.push(load::handoff(&mut connection, team, 1, &mut Times::default()).await);
     }
-    while rig.number(INDEX_BACKLOG).await > 0 {
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    }
+    until_indexed(rig).await;
     // Tasks from all over the table, not only the newest.
     let old = rig.texts("select id from task tablesample system (5) order by random() limit 500").await;
     let mut figures = Vec::new();

@@ -107,8 +107,8 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         return on_one_thread(call::run(&connection, matches));
     }
     match Local::from_arg_matches(matches)? {
-        Local::Serve(serve) => on_all_cores(serve.run()),
-        Local::Demo(demo) => on_all_cores(demo.run()),
+        Local::Serve(serve) => on_half_the_cores(serve.run()),
+        Local::Demo(demo) => on_half_the_cores(demo.run()),
         Local::Connect(connect) => on_one_thread(connect.run(&connection)),
         Local::Work(work) => on_one_thread(work.run(&connection)),
         Local::Mcp(mcp) => on_one_thread(mcp.run(&connection)),
@@ -131,8 +131,11 @@ fn on_one_thread(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resu
     finish(tokio::runtime::Builder::new_current_thread().enable_all().build()?, work)
 }
 
-fn on_all_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    finish(tokio::runtime::Runtime::new()?, work)
+/// The rest are for the threads that index, count tokens and read reports, and for a PostgreSQL on this machine.
+/// Handing a request from one core to another costs more than most requests do.
+fn on_half_the_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism()?.get().div_ceil(2);
+    finish(tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?, work)
 }
 
 /// Does not wait for a blocked read of standard input, or for a start-up that a signal cut short.

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 /// Facts for a whole batch of commands.
 #[derive(Debug, Default)]
 pub struct Facts {
-    /// By task, the sorted digests of its entries: enough to avoid doubling one without loading the record.
+    /// By task, the digests of its entries, in order: enough to avoid doubling one without loading the record.
     pub digests: HashMap<String, Vec<u64>>,
     pub records: HashMap<String, Record>,
     pub related: HashMap<String, Task>,
@@ -38,7 +38,6 @@ impl Facts {
             Some(record) => *digests = record.digests(),
             None => digests.extend(event.entries.iter().map(|entry| entry.digest(entry.kind()))),
         }
-        digests.sort();
     }
 }
 

@@ -84,7 +84,7 @@ impl Call {
         let seat = &self.caller.seat;
         let parts = [&seat.token_id, seat.instance.as_deref().unwrap_or_default(), self.idempotency_key.as_ref()?];
         let id = *Sha256::digest(parts.join("\0")).first_chunk().expect("SHA-256 has 32 bytes");
-        Some(Key { id, request_digest: self.request_digest })
+        Some(Key { id: uuid::Uuid::from_bytes(id), request_digest: self.request_digest })
     }
 
     /// A secret that a repeat of this call can make again, and that nobody can work out from the database.
@@ -138,10 +138,11 @@ pub(super) use begin_write;
 impl Ledger {
     pub(super) async fn begin_or_replay<T: DeserializeOwned>(&self, key: Option<Key>) -> Result<Result<Write, T>> {
         let mut transaction = self.readers.begin_with(Lock::Alone.statement()).await?;
-        let moment = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
-        Ok(match replay(key, &moment.replies) {
+        self.recent.expect_new_epoch();
+        let snapshot = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
+        Ok(match replay(key, &snapshot.replies) {
             Some(first_answer) => Err(first_answer?),
-            None => Ok(Write { transaction, key, now: self.settings.clock.shifted(moment.now) }),
+            None => Ok(Write { transaction, key, now: self.settings.clock.shifted(snapshot.moment.now()) }),
         })
     }
 }

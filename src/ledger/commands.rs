@@ -123,7 +123,7 @@ impl Ledger {
     pub async fn catch_up(&self) -> Result<()> {
         loop {
             let mut db = self.worker().await?;
-            let now = self.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.now);
+            let now = self.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.moment.now());
             let due = store::tasks::with_timer_due(&mut db, now, TICKS_AT_ONCE).await?;
             drop(db);
             self.tick(&due).await?;

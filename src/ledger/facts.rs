@@ -12,10 +12,12 @@ pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, tasks: &Has
     requests.for_each(|request| {
         request.command.declare(&request.task_id, tasks.get(&request.task_id).map(|read| &read.task), &mut needs)
     });
+    needs.children.retain(|id| tasks.get(id).is_some_and(|read| read.has_children));
     needs
 }
 
-pub(super) async fn load(db: &mut PgConnection, mut needs: Needs, facts: &mut Facts) -> sqlx::Result<()> {
+pub(super) async fn load(db: &mut PgConnection, mut needs: Needs) -> sqlx::Result<Facts> {
+    let mut facts = Facts::default();
     if !needs.records.is_empty() {
         facts.records = store::events::records(db, &needs.records).await?;
     }
@@ -38,5 +40,5 @@ pub(super) async fn load(db: &mut PgConnection, mut needs: Needs, facts: &mut Fa
         needs.commits.extend(facts.records[id].live().filter_map(|filed| filed.entry.commit()));
     }
     facts.evidence = store::evidence::load(db, &needs.commits, &needs.deployments).await?;
-    Ok(())
+    Ok(facts)
 }

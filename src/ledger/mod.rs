@@ -1,6 +1,7 @@
 //! The operations, each written once. Doors call these; these call the domain and the store.
 
 mod admission;
+mod batch;
 mod call;
 mod commands;
 mod directory;
@@ -12,6 +13,7 @@ pub mod outbound;
 mod paging;
 mod queue;
 mod reads;
+mod recent;
 mod sessions;
 pub mod signals;
 mod stats;
@@ -90,6 +92,7 @@ pub struct Shared {
     workers: PgPool,
     directory: directory::Directory,
     queue: queue::Queue,
+    recent: recent::Recent,
     admission: admission::Admission,
     /// Tasks that a `claim` on this replica is trying for, which other claims pass over.
     being_claimed: Mutex<HashSet<String>>,
@@ -116,6 +119,7 @@ impl Ledger {
             workers: store::pool(database, 8),
             directory: directory::Directory::default(),
             queue: queue::Queue::default(),
+            recent: recent::Recent::default(),
             admission: admission::Admission::default(),
             being_claimed: Mutex::default(),
             settling: Default::default(),

@@ -1,25 +1,19 @@
 //! The one write path. A writer takes whatever commands are waiting, and commits them together.
 
-use super::call::{replay, stored};
-use super::directory::unauthenticated;
+use super::batch::Batch;
 use super::{Ledger, TRY_AGAIN, facts};
-use crate::domain::Time;
-use crate::domain::command::Command;
-use crate::domain::decide::{Answer, Decision, Halt, Request, World, decide};
+use crate::domain::decide::{Answer, Halt, Request};
 use crate::domain::event::Change;
-use crate::domain::facts::Facts;
 use crate::domain::refusal::{Code, Refusal};
-use crate::domain::team::{Caller, Seat, Team};
-use crate::store::changes::TaskChange;
-use crate::store::replies::{Key, Stored};
-use crate::store::snapshot::Read;
-use crate::store::team::Roster;
+use crate::domain::team::Seat;
+use crate::store::changes::Written;
+use crate::store::replies::Key;
+use crate::store::snapshot::Snapshot;
 use crate::store::{self, Lock};
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -28,10 +22,10 @@ const BATCH_TIME_LIMIT: Duration = Duration::from_secs(12);
 const KEEP_CONNECTION: Duration = Duration::from_millis(500);
 
 pub(super) struct Job {
-    request: Arc<Request>,
+    pub request: Arc<Request>,
     /// `None` for the ledger's own commands.
-    seat: Option<Seat>,
-    key: Option<Key>,
+    pub seat: Option<Seat>,
+    pub key: Option<Key>,
     done: oneshot::Sender<Outcome>,
 }
 
@@ -45,6 +39,14 @@ impl From<Refusal> for Outcome {
     fn from(refusal: Refusal) -> Self {
         Outcome { reply: Err(refusal.into()), nudged: false }
     }
+}
+
+/// Where a batch gets the state that it is decided on. Each way is slower and surer than the one before.
+#[derive(Clone, Copy, PartialEq)]
+enum Basis {
+    Memory,
+    Read,
+    ReadUnderLocks,
 }
 
 impl Ledger {
@@ -103,146 +105,81 @@ impl Ledger {
         vec![]
     }
 
-    /// First without locks, which takes two statements. If anything that was read has changed by the time of the write,
-    /// the write fails whole, and the batch is done again under locks. A refusal alone never takes a lock.
+    /// A write fails whole if anything that it was decided on has changed. It is then decided again on a surer basis.
     async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Outcome>> {
-        let runs_alone = jobs.iter().any(|job| job.request.command.runs_alone());
-        let mut plan = self.plan(db, jobs).await?;
-        let needs_locks =
-            !plan.is_empty() && (runs_alone || plan.changes.iter().any(TaskChange::takes_more_statements));
-        let mut written = if needs_locks { None } else { Some(plan.write(db).await) };
+        let mut lost_race = None;
         // A new task or key has no row to lock, so it can lose one more race.
-        for _ in 0..2 {
-            if written.as_ref().is_none_or(|written| written.as_ref().is_err_and(store::is_race)) {
-                let under_locks = async {
-                    let mut db = store::begin(db, if runs_alone { Lock::Alone } else { Lock::Shared }).await?;
-                    store::tasks::lock(
-                        &mut db,
-                        &jobs.iter().map(|job| job.request.task_id.as_str()).collect::<Vec<_>>(),
-                    )
-                    .await?;
-                    plan = self.plan(&mut db, jobs).await?;
-                    plan.write(&mut db).await?;
-                    db.commit().await
-                };
-                written = Some(Box::pin(under_locks).await);
+        for basis in [Basis::Memory, Basis::Read, Basis::ReadUnderLocks, Basis::ReadUnderLocks] {
+            match self.attempt(db, jobs, basis).await {
+                Ok(Some((batch, written))) => return Ok(self.account_for(batch, written)),
+                Ok(None) => {}
+                Err(error) if store::is_race(&error) => lost_race = Some(error),
+                Err(error) => return Err(error),
             }
         }
-        written.transpose()?;
-        self.metrics.batch_size.observe(jobs.len() as f64);
-        let events = || plan.changes.iter().flat_map(|change| &change.events);
-        self.metrics
-            .escalations
-            .inc_by(events().filter(|(event, _)| matches!(event.change, Change::Escalated(_))).count() as u64);
+        Err(lost_race.expect("under locks, only a race stops a write"))
+    }
+
+    /// `None` if this basis is not sure enough for these commands. A refusal alone never takes a lock.
+    async fn attempt(
+        &self,
+        db: &mut PgConnection,
+        jobs: &[Job],
+        basis: Basis,
+    ) -> sqlx::Result<Option<(Batch, Written)>> {
+        let requests = jobs.iter().map(|job| &*job.request);
+        let runs_alone = requests.clone().any(|request| request.command.runs_alone());
+        let snapshot = match basis {
+            Basis::Memory => self.recent.recall(requests),
+            Basis::Read => Some(read(db, jobs).await?),
+            Basis::ReadUnderLocks => return Box::pin(self.under_locks(db, jobs, runs_alone)).await.map(Some),
+        };
+        let Some(snapshot) = snapshot else { return Ok(None) };
+        let batch = self.decide(db, jobs, snapshot).await?;
+        let needs_locks = batch.takes_more_statements() || (runs_alone && !batch.writes_nothing());
+        if needs_locks || (basis == Basis::Memory && !batch.is_checked_by_its_write) {
+            return Ok(None);
+        }
+        let written = batch.write(db).await?;
+        Ok(Some((batch, written)))
+    }
+
+    async fn under_locks(&self, db: &mut PgConnection, jobs: &[Job], alone: bool) -> sqlx::Result<(Batch, Written)> {
+        let mut db = store::begin(db, if alone { Lock::Alone } else { Lock::Shared }).await?;
+        store::tasks::lock(&mut db, &task_ids(jobs, |_| true)).await?;
+        let snapshot = read(&mut db, jobs).await?;
+        let batch = self.decide(&mut db, jobs, snapshot).await?;
+        let written = batch.write(&mut db).await?;
+        db.commit().await?;
+        Ok((batch, written))
+    }
+
+    async fn decide(&self, db: &mut PgConnection, jobs: &[Job], snapshot: Snapshot) -> sqlx::Result<Batch> {
+        let moment = snapshot.moment;
+        let roster = self.roster_at(db, moment.team_revision, moment.asked).await?;
+        let facts = facts::load(db, facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks)).await?;
+        Ok(Batch::decide(jobs, snapshot, facts, roster, self.settings.clock.shifted(moment.now())))
+    }
+
+    fn account_for(&self, mut batch: Batch, written: Written) -> Vec<Outcome> {
+        self.metrics.batch_size.observe(batch.outcomes.len() as f64);
+        let events = || batch.changes.iter().flat_map(|change| &change.events);
+        let escalations = events().filter(|(event, _)| matches!(event.change, Change::Escalated(_)));
+        self.metrics.escalations.inc_by(escalations.count() as u64);
         if events().next().is_some() {
             self.signals.committed.send_modify(|count| *count += 1);
         }
-        Ok(plan.outcomes)
-    }
-
-    /// Reads what the commands need, and decides each.
-    async fn plan(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Plan> {
-        let requests = || jobs.iter().map(|job| &*job.request);
-        let ids: Vec<_> = requests().map(|request| request.task_id.as_str()).collect();
-        let adding: Vec<_> = requests()
-            .filter(|request| request.command.adds_entries())
-            .map(|request| request.task_id.as_str())
-            .collect();
-        let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
-
-        let asked = Instant::now();
-        let snapshot = store::snapshot::read(db, &ids, &adding, &keys).await?;
-        let roster = self.roster_at(db, snapshot.team_revision, asked).await?;
-        let (now, replayed) = (self.settings.clock.shifted(snapshot.now), snapshot.replies.len());
-        let facts = Facts { digests: snapshot.digests, ..Facts::default() };
-        let mut batch = Batch { untouched: snapshot.tasks, changes: BTreeMap::new(), facts, replies: snapshot.replies };
-        facts::load(db, facts::needs(requests(), &batch.untouched), &mut batch.facts).await?;
-
-        let decide = |job: &Job| {
-            // By the team as this snapshot has it, so that nothing is written with a token just revoked.
-            let caller = job
-                .seat
-                .as_ref()
-                .map_or(Some(Caller::ledger()), |seat| roster.team.caller(&seat.token_id, seat.instance.clone(), now));
-            caller.map_or_else(|| unauthenticated().into(), |caller| batch.decide(job, &caller, &roster.team, now))
-        };
-        let outcomes = jobs.iter().map(decide).collect();
-        Ok(Plan {
-            outcomes,
-            changes: batch.changes.into_values().collect(),
-            replies: batch.replies.split_off(replayed),
-            roster,
-            now,
-            epoch: snapshot.epoch,
-        })
+        self.recent.keep(batch.moment, batch.changes, written);
+        batch.outcomes.iter_mut().for_each(|outcome| outcome.nudged &= written.nudged);
+        batch.outcomes
     }
 }
 
-/// A batch, decided and not yet written.
-struct Plan {
-    outcomes: Vec<Outcome>,
-    changes: Vec<TaskChange>,
-    replies: Vec<Stored>,
-    roster: Arc<Roster>,
-    now: Time,
-    epoch: i64,
+fn task_ids(jobs: &[Job], wanted: impl Fn(&Request) -> bool) -> Vec<&str> {
+    jobs.iter().filter(|job| wanted(&job.request)).map(|job| job.request.task_id.as_str()).collect()
 }
 
-impl Plan {
-    fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.replies.is_empty()
-    }
-
-    async fn write(&mut self, db: &mut PgConnection) -> sqlx::Result<()> {
-        let nudged = !self.is_empty()
-            && store::changes::write(db, &self.changes, &self.replies, &self.roster.team, self.now, self.epoch).await?;
-        self.outcomes.iter_mut().for_each(|outcome| outcome.nudged &= nudged);
-        Ok(())
-    }
-}
-
-/// The state that a batch's commands see, each after those before it.
-struct Batch {
-    untouched: HashMap<String, Read>,
-    /// In id order, so that two writers take rows in the same order.
-    changes: BTreeMap<String, TaskChange>,
-    facts: Facts,
-    replies: Vec<Stored>,
-}
-
-impl Batch {
-    fn decide(&mut self, job: &Job, caller: &Caller, team: &Team, now: Time) -> Outcome {
-        let id = &job.request.task_id;
-        let current = self.changes.get(id).map(|change| &change.after).or_else(|| Some(&self.untouched.get(id)?.task));
-        let found =
-            matches!(job.request.command, Command::Create(_)) || current.is_some_and(|task| task.is_visible_to(caller));
-        if let Some(first_answer) = replay(job.key.filter(|_| found), &self.replies) {
-            return Outcome { reply: first_answer.map_err(Halt::Refused), nudged: false };
-        }
-        let Decision { task, events, needs_tick, reply } =
-            decide(current, &job.request, caller, World { team, facts: &self.facts, now });
-        if let (Some(key), Ok(answer)) = (job.key, &reply) {
-            self.replies.push(stored(key, answer));
-        }
-        let Some(after) = task else { return Outcome { reply, nudged: false } };
-        let nudged = needs_tick || after.stirs_links(current);
-        let mut change = match self.changes.remove(id) {
-            Some(earlier) => TaskChange { after, ..earlier },
-            None => TaskChange {
-                before: self.untouched.remove(id),
-                after,
-                events: vec![],
-                digests: None,
-                needs_tick: false,
-            },
-        };
-        events.iter().for_each(|(event, _)| self.facts.absorb(event));
-        if events.iter().any(|(event, _)| event.changes_entries()) {
-            change.digests = self.facts.digests.get(id).cloned();
-        }
-        change.events.extend(events);
-        change.needs_tick |= needs_tick;
-        self.changes.insert(id.clone(), change);
-        Outcome { reply, nudged }
-    }
+async fn read(db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Snapshot> {
+    let (ids, adding) = (task_ids(jobs, |_| true), task_ids(jobs, |request| request.command.adds_entries()));
+    store::snapshot::read(db, &ids, &adding, &jobs.iter().filter_map(|job| job.key).collect::<Vec<_>>()).await
 }

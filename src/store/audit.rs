@@ -41,7 +41,8 @@ pub async fn run(db: &mut PgConnection, mut report: impl FnMut(String)) -> Resul
     let mut db =
         db.begin_with("begin isolation level repeatable read read only; set local statement_timeout = 0").await?;
     super::require_current_schema(&mut db).await?;
-    let sql = "select id, doc, seq, state, owner, waiting_on, flagged_for, claimable, digests,
+    let sql = "select id, doc, seq, state, owner, waiting_on, flagged_for, claimable,
+            older_digests || newest_digests as digests,
             array(select doc from event where task_id = id order by seq) as events,
             coalesce(locked.resources, '{}') as locks
         from task left join (select task_id as id, array_agg(resource order by resource) as resources from lock group by 1) locked using (id)
@@ -83,9 +84,8 @@ fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
         .iter_mut()
         .zip(&stored.holder)
         .for_each(|(replayed, holder)| replayed.last_seen = replayed.last_seen.max(holder.last_seen));
-    let (mut digests, mut locks): (_, Vec<_>) =
+    let (digests, mut locks): (_, Vec<_>) =
         (Record::from_events(&events).digests(), task.locks.iter().map(|lock| lock.resource.clone()).collect());
-    digests.sort_unstable();
     locks.sort();
     let columns = (
         row.seq as u32,
@@ -109,7 +109,7 @@ fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
                 ),
             "has columns that disagree with it",
         ),
-        (row.digests != super::tasks::pack(&digests), "has entry digests that disagree with its record"),
+        (super::digests::unpack(&row.digests) != digests, "has entry digests that disagree with its record"),
         (row.locks != locks, "has lock rows that disagree with it"),
     ];
     Ok(faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault)))

@@ -14,13 +14,14 @@ pub async fn load(db: &mut PgConnection, commits: &[String], places: &[String]) 
     let sql = "
         with deployed as (select number, ref_sha256, doc from deployment where commit_prefix = any($1))
         select true, number, doc from report where commit_prefix = any($1)
-        union select false, number, doc from deployed
-        union select false, latest.* from (select ref_sha256 from deployed union all select unnest($2::bytea[])) place,
+        union all select false, number, doc from deployed
+        union all select false, latest.* from (select ref_sha256 from deployed union all select unnest($2::bytea[])) place,
             lateral (select number, doc from deployment where ref_sha256 = place.ref_sha256 order by number desc limit 1) latest
-        order by 2";
+        order by 1, 2";
     let prefixes: Vec<_> = commits.iter().map(|commit| commit_prefix(commit)).collect();
     let places: Vec<_> = places.iter().map(|place| Sha256::digest(place).to_vec()).collect();
-    let rows: Vec<(bool, i64, String)> = sqlx::query_as(sql).bind(prefixes).bind(places).fetch_all(db).await?;
+    let mut rows: Vec<(bool, i64, String)> = sqlx::query_as(sql).bind(prefixes).bind(places).fetch_all(db).await?;
+    rows.dedup();
     for (is_report, _, doc) in rows {
         match is_report {
             true => evidence.reports.push(from_doc(&doc)?),

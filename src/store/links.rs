@@ -89,8 +89,9 @@ pub async fn nudge_held_by(db: &mut PgConnection, role: &str, token_id: &str) ->
 }
 
 pub async fn nudge_commit(db: &mut PgConnection, commit: &str) -> Result<()> {
-    sqlx::query("insert into nudge (task_id) select task_id from tag where tag = $1")
-        .bind(listing::commit_tag(commit))
+    sqlx::query("insert into nudge (task_id) select distinct task_id from tag where tag between $1 and $2")
+        .bind(listing::commit_tag(commit, ""))
+        .bind(listing::commit_tag(commit, "~"))
         .execute(db)
         .await
         .map(drop)

@@ -15,8 +15,9 @@ pub(super) fn role_tag(role: &str) -> String {
     format!("role:{role}")
 }
 
-pub(super) fn commit_tag(commit: &str) -> String {
-    format!("commit:{}", commit_prefix(commit))
+/// With the event that names the commit, so that naming it again makes another tag.
+pub(super) fn commit_tag(commit: &str, seq: impl std::fmt::Display) -> String {
+    format!("commit:{}#{seq}", commit_prefix(commit))
 }
 
 /// The owner of a live task changes, and is found through the task's own row.
@@ -46,16 +47,23 @@ fn terms_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
     tags(task).into_iter().filter(|tag| !others.contains(tag)).collect()
 }
 
+/// None of them is stored yet, which spares the write a lookup for each.
 pub(super) fn tags_gained(change: &TaskChange) -> Vec<String> {
     let (before, TaskChange { after, events, .. }) = (change.old(), change);
     let mut tags = terms_only_in(after, before);
     tags.extend(before.is_none().then(|| ALL.to_owned()));
-    tags.extend(after.has_ended().then(|| ended_tag(&after.owner)));
-    tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
+    if after.has_ended() && !before.is_some_and(Task::has_ended) {
+        tags.push(ended_tag(&after.owner));
+        tags.extend((after.phase == State::Canceled).then(|| CANCELED.to_owned()));
+    }
     tags.extend(
         after.participants[before.map_or(0, |task| task.participants.len())..].iter().map(|role| role_tag(role)),
     );
-    tags.extend(events.iter().flat_map(|(event, _)| event.commits()).map(|commit| commit_tag(&commit)));
+    for (event, _) in events {
+        tags.extend(event.commits().iter().map(|commit| commit_tag(commit, event.seq)));
+    }
+    tags.sort_unstable();
+    tags.dedup();
     tags
 }
 

@@ -4,6 +4,7 @@ pub mod archive;
 pub mod audit;
 pub mod changes;
 pub mod deliveries;
+mod digests;
 pub mod events;
 pub mod evidence;
 pub mod feed;

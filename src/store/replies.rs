@@ -3,11 +3,12 @@
 use super::Result;
 use crate::domain::Time;
 use sqlx::PgConnection;
+use uuid::Uuid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key {
     /// A hash of the token, the instance and the caller's key.
-    pub id: [u8; 16],
+    pub id: Uuid,
     pub request_digest: i64,
 }
 

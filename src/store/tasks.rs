@@ -24,10 +24,6 @@ pub async fn lock(db: &mut PgConnection, ids: &[&str]) -> Result<()> {
         .map(drop)
 }
 
-pub(super) fn pack(digests: &[u64]) -> Vec<u8> {
-    digests.iter().flat_map(|digest| digest.to_be_bytes()).collect()
-}
-
 pub async fn claimable(db: &mut PgConnection, role: &str, except: &[String], limit: i64) -> Result<Vec<String>> {
     let sql = "select id from task where claimable and waiting_on = $1 and id <> all($2) order by priority, created_at, id limit $3";
     sqlx::query_scalar(sql).bind(role).bind(except).bind(limit).fetch_all(db).await

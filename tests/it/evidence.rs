@@ -186,3 +186,16 @@ async fn the_curl_recipe_uploads_a_failed_run_and_keeps_its_exit_code() {
         json!({"name": "unit & more", "exit_code": 3}),
     );
 }
+
+#[tokio::test]
+async fn a_commit_named_again_and_again_still_gets_cis_news() {
+    let app = App::start().await;
+    let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
+    app.submitted().await;
+    let twice = [format!("git://backend@{COMMIT}"), format!("git://mirror@{COMMIT}")];
+    let twice = json!({"artifacts": twice.map(|place| json!({"type": "commit", "ref": place}))});
+    app.backend.note(TASK, "record", twice).await.ok();
+    app.backend.send(TASK, "submit-result", result(COMMIT)).await.ok();
+    ci.post_text(&format!("/reports?commit={COMMIT}&name=unit"), "1..1\nnot ok 1 - exports\n").await.ok();
+    assert_eq!(app.task(TASK).await["attention"], json!(["failing_evidence"]));
+}

@@ -18,6 +18,7 @@ mod mcp;
 mod model;
 mod pack;
 mod record;
+mod replicas;
 mod reports;
 mod serve;
 mod stats;

@@ -163,3 +163,22 @@ async fn lists_page_through_old_matches_and_through_an_owners_live_and_ended_tas
     assert_eq!(ids("q=zebra&owner=frontend-agent&limit=1").await, ["t2", "t1", "t0"]);
     assert_eq!(ids("owner=frontend-agent&limit=7").await[96..], ["t3", "t2", "t1", "t0"]);
 }
+
+#[tokio::test]
+async fn repeats_are_told_at_every_length_of_the_record() {
+    let app = App::start().await;
+    app.frontend.create("long", json!({})).await.ok();
+    let record = async |facts: std::ops::Range<u32>| {
+        let facts: Vec<_> = facts.map(|number| format!("Fact {number}")).collect();
+        let added = app.frontend.note("long", "record", json!({"known_facts": facts})).await.ok()["added"].clone();
+        added.as_array().unwrap().len() as u32
+    };
+    // Digests are stored in blocks of 64.
+    for (had, has) in [(0, 63), (63, 64), (64, 65), (65, 127), (127, 200), (200, 201)] {
+        assert_eq!(record(0..has).await, has - had);
+    }
+    app.frontend.note("long", "record", json!({"retract": [{"id": "F1", "why": "Mistaken"}]})).await.ok();
+    assert_eq!(record(0..201).await, 1);
+    let mut db = app.database.connect().await;
+    taskledger::store::audit::run(&mut db, |fault| panic!("{fault}")).await.unwrap();
+}

@@ -168,7 +168,7 @@ impl<'a> Draft<'a> {
             retracted.filter_map(|gone| record?.find(&gone.id)).map(|entry| entry.digest(entry.kind())).collect();
         for (kind, mut entry) in entries {
             let digest = entry.digest(kind);
-            if (known.binary_search(&digest).is_ok() && !restated.contains(&digest)) || !self.fresh.insert(digest) {
+            if (known.contains(&digest) && !restated.contains(&digest)) || !self.fresh.insert(digest) {
                 continue;
             }
             self.staged.counts[kind as usize] += 1;

@@ -1,0 +1,78 @@
+//! A replica remembers the tasks that it has just written. Each test changes one behind its back, many times over,
+//! since a pause of 100 ms makes it read again.
+
+use crate::support::*;
+
+const ROUNDS: u32 = 12;
+
+fn at_version(version: u32, body: Value) -> Value {
+    merged(json!({"expected_version": version}), body)
+}
+
+/// A task at version 3, which the first replica has just seen the backend accept.
+async fn accepted(app: &App, id: &str) {
+    app.frontend.create(id, packet("backend-agent", json!({}))).await.ok();
+    app.backend.note(id, "accept", at_version(2, json!({}))).await.ok();
+}
+
+#[tokio::test]
+async fn a_step_keeps_what_another_replica_recorded() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    let there = app.backend.at(&replica.url());
+    for id in (0..ROUNDS).map(|round| format!("task-{round}")) {
+        accepted(&app, &id).await;
+        there.note(&id, "record", json!({"known_facts": ["Seen there"]})).await.ok();
+        let onward = merged(onward("frontend-agent"), json!({"known_facts": ["Seen there", "Seen here"]}));
+        app.backend.note(&id, "offer", at_version(3, onward)).await.ok();
+        assert_eq!(column(&app.task(&id).await["known_facts"], "statement"), ["Seen there", "Seen here"]);
+    }
+}
+
+#[tokio::test]
+async fn a_step_at_a_version_that_another_replica_has_passed_is_refused() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    let there = app.frontend.at(&replica.url());
+    for id in (0..ROUNDS).map(|round| format!("task-{round}")) {
+        accepted(&app, &id).await;
+        there.note(&id, "amend", at_version(3, json!({"priority": 1}))).await.ok();
+        app.backend.note(&id, "start", at_version(3, json!({}))).await.refused(409, "version_conflict");
+    }
+}
+
+#[tokio::test]
+async fn a_child_or_a_red_report_from_another_replica_stops_a_result() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    let url = replica.url();
+    let (backend, ci) = (app.backend.at(&url), app.admin.role("ci", json!({"kind": "ci"})).await.at(&url));
+    for round in 0..ROUNDS {
+        let (id, commit) = (format!("task-{round}"), format!("{round:07x}abc"));
+        accepted(&app, &id).await;
+        let code = if round % 2 == 0 {
+            backend.create(&format!("child-{round}"), json!({"parent": id})).await.ok();
+            "children_open"
+        } else {
+            ci.post_text(&format!("/reports?commit={commit}&name=unit"), "1..1\nnot ok 1 - exports\n").await.ok();
+            "failing_evidence"
+        };
+        let refusal = app.backend.note(&id, "submit-result", at_version(3, result(&commit))).await;
+        assert_eq!(refusal.body["code"], code);
+    }
+}
+
+#[tokio::test]
+async fn a_key_or_an_id_that_another_replica_has_used_is_not_taken_for_new() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    let there = app.frontend.at(&replica.url());
+    for id in (0..ROUNDS).map(|round| format!("task-{round}")) {
+        let first = there.keyed(&id).post("/tasks", json!({"goal": "Fix it"})).await.ok();
+        there.create(&format!("{id}-there"), json!({})).await.ok();
+        accepted(&app, &id).await;
+        assert_eq!(app.frontend.keyed(&id).post("/tasks", json!({"goal": "Fix it"})).await.ok(), first);
+        app.frontend.create(&format!("{id}-there"), json!({})).await.refused(409, "task_exists");
+    }
+    assert_eq!(app.database.number("select count(*) from task").await, i64::from(ROUNDS) * 3);
+}
