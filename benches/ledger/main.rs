@@ -6,6 +6,7 @@ mod features;
 mod load;
 mod notifications;
 mod rig;
+mod scale;
 mod writes;
 
 fn show(what: &str, figure: impl std::fmt::Display) {
@@ -38,7 +39,7 @@ async fn main() {
         doors::compare().await;
     }
     if wanted("scale", false) {
-        writes::scale().await;
+        scale::run().await;
     }
     if wanted("soak", false) {
         writes::soak().await;

@@ -109,6 +109,17 @@ impl Rig {
         sqlx::query_scalar(query).fetch_all(&mut self.database().await).await.unwrap()
     }
 
+    /// How many published events the search index lacks.
+    pub async fn index_backlog(&self) -> i64 {
+        self.number("select (select coalesce(max(position), 0) from feed) - indexed_to from ledger").await
+    }
+
+    pub async fn until_indexed(&self) {
+        while self.index_backlog().await > 0 {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
     /// Transactions a second of `benches/baseline`, on this server.
     pub async fn baseline(&self) -> f64 {
         self.sql("create database baseline").await;

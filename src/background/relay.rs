@@ -12,6 +12,8 @@ use tokio_util::sync::CancellationToken;
 const POLL: Duration = Duration::from_millis(100);
 /// Under load, events gather for this long and are published together.
 const GATHER: Duration = Duration::from_millis(20);
+/// A round costs a commit, so the pause grows with the events in the last one, up to three times as long.
+const BUSY_ROUND: i64 = 200;
 const VACUUM_AFTER_ROWS: i64 = 5000;
 
 pub async fn run(ledger: Ledger, stop: CancellationToken) {
@@ -20,9 +22,9 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
     let forever = async {
         loop {
             let count = *committed.borrow_and_update();
-            round("relay", ROUND_LIMIT, publish(&ledger, count, &mut unvacuumed)).await;
+            let events = round("relay", ROUND_LIMIT, publish(&ledger, count, &mut unvacuumed)).await.unwrap_or(0);
             let next_round = async {
-                sleep(GATHER).await;
+                sleep(GATHER * (1 + events / BUSY_ROUND).min(3) as u32).await;
                 let _ = tokio::time::timeout(POLL, committed.changed()).await;
             };
             tokio::select! {
@@ -34,7 +36,8 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
     stop.run_until_cancelled(forever).await;
 }
 
-async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<()> {
+/// Gives the number of events published.
+async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<i64> {
     // Keeps the roster fresh on an idle replica, so that a revocation reaches its open streams.
     ledger.roster().await?;
     let (signals, mut db) = (&ledger.signals, ledger.worker().await?);
@@ -65,5 +68,5 @@ async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyho
         *unvacuumed = 0;
         store::feed::vacuum_outbox(&mut db).await?;
     }
-    Ok(())
+    Ok(published.events)
 }
