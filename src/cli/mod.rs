@@ -135,7 +135,10 @@ fn on_one_thread(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resu
 /// Handing a request from one core to another costs more than most requests do.
 fn on_half_the_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let threads = std::thread::available_parallelism()?.get().div_ceil(2);
-    finish(tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?, work)
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    // Sockets are looked at often, so that PostgreSQL's answer to a whole batch does not wait behind dozens of requests.
+    runtime.worker_threads(threads).event_interval(4);
+    finish(runtime.enable_all().build()?, work)
 }
 
 /// Does not wait for a blocked read of standard input, or for a start-up that a signal cut short.
