@@ -1,4 +1,4 @@
--- Documents are JSON in text columns, and the hot tables have no foreign keys: each would cost a fifth of a write.
+-- For speed, documents are JSON in text columns, and the hot tables have no foreign keys.
 -- Every per-task table carries the task's id, so that it can be sharded by it.
 
 -- One row.

@@ -1,4 +1,4 @@
-// The C library's allocator took a quarter of the server's time under load.
+// A write makes hundreds of small allocations, which the C library's allocator is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

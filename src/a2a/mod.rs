@@ -21,7 +21,7 @@ use std::convert::Infallible;
 struct Fault {
     code: i32,
     message: String,
-    /// The ledger's own code and the task's version, where there are any.
+    /// The ledger's own code and whether the task moved, if it is the ledger that refuses.
     metadata: Value,
 }
 

@@ -1,4 +1,4 @@
-//! One operation: its route, its types and the ledger call behind it. Every door goes through [`Operation::invoke`].
+//! One operation: its route, its types and the ledger call behind it. Every door's writes go through [`Operation::invoke`].
 
 use super::shape::{Field, Shape, inline_schema, typed};
 use crate::domain::refusal::Result;

@@ -5,6 +5,7 @@ use super::{Fields, Visit};
 use crate::api::views::TaskView;
 use crate::domain::command::Verb;
 use crate::domain::task::State;
+use crate::domain::task::{DEFAULT_EVIDENCE, DEFAULT_PRIORITY};
 use crate::domain::team::Team;
 use maud::{Markup, html};
 
@@ -180,7 +181,9 @@ impl Form {
                     .or(artifacts.clone().next());
                 tested.map(|artifact| ("tested", artifact.reference.clone())).into_iter().collect()
             }
-            ("create", _) => vec![("priority", "2".into()), ("required_evidence", "commit\ntest_report".into())],
+            ("create", _) => {
+                vec![("priority", DEFAULT_PRIORITY.to_string()), ("required_evidence", DEFAULT_EVIDENCE.join("\n"))]
+            }
             _ => vec![],
         };
         Fields(values.into_iter().map(|(name, value)| (name.into(), value)).collect())

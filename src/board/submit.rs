@@ -52,7 +52,7 @@ async fn perform(visit: &Visit, form: &Form) -> Result<Value> {
 
 fn complaint(refusal: &Refusal) -> Markup {
     // The rest is the commands that an agent could send, and a person has buttons for those.
-    html! { p.alert role="alert" { (prose(refusal.detail.rsplit_once(" The task is ").filter(|_| refusal.task.is_some()).map_or(&refusal.detail, |(fault, _)| fault))) } }
+    html! { p.alert role="alert" { (prose(refusal.fault())) } }
 }
 
 pub async fn to_task(visit: Visit) -> Result<Response> {

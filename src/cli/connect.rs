@@ -34,10 +34,11 @@ impl Connect {
         let (admin, project) = (connection.admin_client()?, project_root()?);
         // Worked out first, so that a file that cannot be merged leaves no token and no other file behind.
         let files = self.configuration(&project)?;
-        let is_human = admin
-            .call::<Value>("role show", json!({"name": self.role}))
-            .await
-            .is_ok_and(|role| role["kind"] == "human");
+        let is_human = match admin.call::<Value>("role show", json!({"name": self.role})).await {
+            // Making the token fails too, and names the roles that there are.
+            Err(refusal) if refusal.code == crate::domain::refusal::Code::NotFound => false,
+            role => role?["kind"] == "human",
+        };
         anyhow::ensure!(
             !is_human,
             "`{}` is a human role, and an agent with it could settle its own escalations; name an agent role",

@@ -224,10 +224,10 @@ fn list(operation: &str, page: &Value) -> Result<()> {
     }
     table(columns, &rows)?;
     match (&page["next_cursor"], operation) {
-        (Value::String(cursor), "inbox" | "events") if rows.len() >= 50 || operation == "events" => {
+        (Value::String(cursor), "inbox" | "events") => {
             eprintln!("{DIM}To go on: --after {cursor}{DIM:#}")
         }
-        (Value::String(cursor), _) if operation != "inbox" => {
+        (Value::String(cursor), _) => {
             eprintln!("{DIM}There are more: --cursor {cursor}{DIM:#}")
         }
         _ => {}

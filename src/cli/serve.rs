@@ -53,7 +53,7 @@ impl Storage {
                 url.starts_with("postgres://") || url.starts_with("postgresql://"),
                 "it must start with postgres://"
             );
-            Ok(url.parse::<PgConnectOptions>()?.application_name("taskledger").extra_float_digits(None))
+            Ok(url.parse::<PgConnectOptions>()?.application_name("taskledger"))
         };
         self.database_url
             .as_ref()

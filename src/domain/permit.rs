@@ -1,9 +1,9 @@
-//! Who may send which command in which state. Both `decide` and a summary's `next` ask here.
+//! Who may do what, and send which command in which state. Both `decide` and a summary's `next` ask here.
 
 use super::command::Verb;
 use super::refusal::{Code, Refusal};
 use super::task::{State, Task, Turn};
-use super::team::Caller;
+use super::team::{ADMIN, Caller, RoleKind};
 
 /// A refusal that costs no allocation, since `next` tries every command on every reply.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +26,19 @@ pub fn permit(verb: Verb, task: &Task, caller: &Caller) -> Check {
     is_not_held_up(task, caller)?;
     check_caller(verb, task, caller)?;
     check_state(verb, task)
+}
+
+pub fn administers(caller: &Caller) -> Check {
+    require(caller.role == ADMIN, Code::Forbidden, "Only the role `admin` may do this. Use the admin token.")
+}
+
+pub fn posts_evidence(caller: &Caller) -> Check {
+    let detail = "Only a `ci` or a human role may post this: an agent's word is a claim, not proof.";
+    require(caller.kind != RoleKind::Agent, Code::Forbidden, detail)
+}
+
+pub fn retries_deliveries(caller: &Caller) -> Check {
+    require(caller.is_human(), Code::Forbidden, "Only a human may send a delivery again.")
 }
 
 pub fn is_live(task: &Task) -> Check {

@@ -135,6 +135,8 @@ pub struct Refusal {
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
+const ADVICE: &str = " The task is ";
+
 impl Refusal {
     pub fn invalid(detail: impl Into<String>) -> Self {
         Code::InvalidInput.because(detail)
@@ -157,7 +159,12 @@ impl Refusal {
     pub fn about(mut self, task: Summary) -> Self {
         let next: Vec<&str> = task.next.iter().map(Into::into).collect();
         let next = if next.is_empty() { "no command".to_owned() } else { next.join(", ") };
-        self.detail += &format!(" The task is {} at version {}; you may send {next}.", task.state, task.version);
+        self.detail += &format!("{ADVICE}{} at version {}; you may send {next}.", task.state, task.version);
         Self { task: Some(Box::new(task)), ..self }
+    }
+
+    /// The detail, less what [`Refusal::about`] added.
+    pub fn fault(&self) -> &str {
+        self.detail.rsplit_once(ADVICE).filter(|_| self.task.is_some()).map_or(&self.detail, |(fault, _)| fault)
     }
 }

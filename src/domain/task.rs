@@ -1,6 +1,6 @@
 //! A task's current state: the part that every command needs, whose size does not grow with the record.
 
-use super::evidence::commit_of;
+use super::evidence::{COMMIT, TEST_REPORT, commit_of};
 use super::packet::{Artifact, Sentiment};
 use super::record::{Kind, MAX_BULK_KIB, MAX_ENTRIES};
 use super::scope::Scope;
@@ -156,6 +156,8 @@ pub struct Terms {
     pub follows: Option<String>,
 }
 
+pub const DEFAULT_PRIORITY: u8 = 2;
+pub const DEFAULT_EVIDENCE: [&str; 2] = [COMMIT, TEST_REPORT];
 pub const MAX_AMOUNT: u64 = 1_000_000_000_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

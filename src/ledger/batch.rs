@@ -1,5 +1,6 @@
 //! Commands decided one after another, each on the state that those before it left.
 
+use super::Clock;
 use super::call::{replay, stored};
 use super::directory::unauthenticated;
 use super::writer::{Job, Outcome};
@@ -22,6 +23,8 @@ pub(super) struct Batch {
     pub outcomes: Vec<Outcome>,
     pub changes: Vec<TaskChange>,
     pub moment: Moment,
+    /// The time of the decisions, before a test's or the demo's clock shifts it to `now`.
+    pub real_now: Time,
     /// Every command succeeds and rewrites its task, so no answer rests on a row or a key that the write does not check.
     pub is_checked_by_its_write: bool,
     replies: Vec<Stored>,
@@ -30,8 +33,10 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn decide(jobs: &[Job], snapshot: Snapshot, facts: Facts, roster: Arc<Roster>, now: Time) -> Batch {
+    pub fn decide(jobs: &[Job], snapshot: Snapshot, facts: Facts, roster: Arc<Roster>, clock: &Clock) -> Batch {
         let Snapshot { moment, tasks, digests, replies } = snapshot;
+        let real_now = moment.now();
+        let now = clock.shifted(real_now);
         let replayed = replies.len();
         let facts = Facts { digests, ..facts };
         let mut state = State { untouched: tasks, changes: BTreeMap::new(), facts, replies, successful_writes: 0 };
@@ -44,6 +49,7 @@ impl Batch {
             outcomes,
             changes: state.changes.into_iter().map(with_digests).collect(),
             moment,
+            real_now,
             is_checked_by_its_write: state.successful_writes == jobs.len(),
             replies: state.replies.split_off(replayed),
             roster,

@@ -2,8 +2,9 @@
 
 use super::Ledger;
 use super::admission::Permit;
+use super::directory::unauthenticated;
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::team::{ADMIN, Caller};
+use crate::domain::team::Caller;
 use crate::domain::text::check_format;
 use crate::store::replies::{Key, Stored};
 use crate::store::{self, Lock};
@@ -93,14 +94,6 @@ impl Call {
         let mac = Hmac::<Sha256>::new_from_slice(self.bearer.as_bytes()).expect("HMAC takes any key");
         format!("tl_{}", URL_SAFE_NO_PAD.encode(mac.chain_update(for_id).chain_update(key).finalize().into_bytes()))
     }
-
-    pub(super) fn require_admin(&self) -> Result<()> {
-        if self.caller.role == ADMIN {
-            Ok(())
-        } else {
-            Err(Code::Forbidden.because("Only the role `admin` may do this. Use the admin token."))
-        }
-    }
 }
 
 /// The first answer, if `key` has been used.
@@ -126,8 +119,11 @@ pub(super) struct Write {
 
 /// Begins a [`Write`] that runs alone, or returns from the function with the first answer if the key has been used.
 macro_rules! begin_write {
-    ($ledger:expr, $key:expr) => {
-        match $ledger.begin_or_replay($key).await? {
+    ($ledger:expr, $call:expr) => {
+        begin_write!($ledger, $call, $call.key())
+    };
+    ($ledger:expr, $call:expr, $key:expr) => {
+        match $ledger.begin_or_replay($call, $key).await? {
             Ok(write) => write,
             Err(first_answer) => return Ok(first_answer),
         }
@@ -136,13 +132,22 @@ macro_rules! begin_write {
 pub(super) use begin_write;
 
 impl Ledger {
-    pub(super) async fn begin_or_replay<T: DeserializeOwned>(&self, key: Option<Key>) -> Result<Result<Write, T>> {
+    pub(super) async fn begin_or_replay<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        key: Option<Key>,
+    ) -> Result<Result<Write, T>> {
         let mut transaction = self.readers.begin_with(Lock::Alone.statement()).await?;
         self.recent.expect_new_epoch();
         let snapshot = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
+        let (moment, seat) = (snapshot.moment, &call.caller.seat);
+        let now = self.settings.clock.shifted(moment.now());
+        // The token may have been revoked since, as during a slow upload.
+        let roster = self.roster_at(&mut transaction, moment.team_revision, moment.asked).await?;
+        roster.team.caller(&seat.token_id, seat.instance.clone(), now).ok_or_else(unauthenticated)?;
         Ok(match replay(key, &snapshot.replies) {
             Some(first_answer) => Err(first_answer?),
-            None => Ok(Write { transaction, key, now: self.settings.clock.shifted(snapshot.moment.now()) }),
+            None => Ok(Write { transaction, key, now }),
         })
     }
 }

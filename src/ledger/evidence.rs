@@ -7,18 +7,10 @@ use super::{Call, Ledger};
 use crate::api::requests::{NewDeployment, ReportQuery, ReportsOf};
 use crate::api::views::Page;
 use crate::domain::evidence::{Deployment, Evidence, Failure, Findings, Report, Shard, hash_in, same_commit};
+use crate::domain::permit;
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::team::RoleKind;
 use crate::store::replies::Key;
 use crate::{reports, store};
-
-fn require_reporter(call: &Call) -> Result<()> {
-    match call.caller.kind {
-        RoleKind::Ci | RoleKind::Human => Ok(()),
-        RoleKind::Agent => Err(Code::Forbidden
-            .because("Only a `ci` or a human role may post this: an agent's word is a claim, not proof.")),
-    }
-}
 
 fn hash(commit: &str) -> String {
     hash_in(commit).expect("the schema's `commit` format checks this")
@@ -28,7 +20,7 @@ impl Ledger {
     pub async fn add_report(&self, call: &Call, query: ReportQuery) -> Result<Report> {
         let bad_shard = || Refusal::invalid("`shard` must be like `1/3`: counted from 1, of at most 1000.");
         let shard = query.shard.as_deref().map(|shard| Shard::parse(shard).ok_or_else(bad_shard)).transpose()?;
-        require_reporter(call)?;
+        permit::posts_evidence(&call.caller)?;
         let upload = call.upload.lock().unwrap().take().unwrap_or_else(|| Box::new(std::io::empty()));
         let (read, sha256) =
             tokio::task::spawn_blocking(|| reports::read(upload)).await.expect("the readers do not panic");
@@ -44,7 +36,7 @@ impl Ledger {
         };
         let file_digest = i64::from_be_bytes(*sha256.first_chunk().expect("SHA-256 has 32 bytes"));
         let key = call.key().map(|key| Key { request_digest: key.request_digest ^ file_digest, ..key });
-        let mut write = begin_write!(self, key);
+        let mut write = begin_write!(self, call, key);
         let report = Report {
             id: new_id("rep"),
             commit: hash(&query.commit),
@@ -86,8 +78,8 @@ impl Ledger {
         call: &Call,
         NewDeployment { commit, reference }: NewDeployment,
     ) -> Result<Deployment> {
-        require_reporter(call)?;
-        let mut write = begin_write!(self, call.key());
+        permit::posts_evidence(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let (commit, reference, posted_by) = (hash(&commit), reference.trim().to_owned(), call.caller.role.clone());
         let deployment = Deployment { id: new_id("dep"), commit, reference, posted_by, at: write.now };
         store::evidence::add_deployment(write.db(), &deployment).await?;

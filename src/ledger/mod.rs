@@ -3,6 +3,7 @@
 mod admission;
 mod batch;
 mod call;
+mod claim;
 mod commands;
 mod directory;
 mod evidence;
@@ -18,6 +19,7 @@ mod sessions;
 pub mod signals;
 mod stats;
 mod team;
+mod ticks;
 mod wait;
 mod webhooks;
 mod writer;
@@ -87,7 +89,7 @@ pub struct Shared {
     pub outbound: outbound::Outbound,
     /// Canceled when the server starts to drain: waits then return what they have.
     pub draining: CancellationToken,
-    /// For reads. The writers and the background have their own pool, so that slow reads cannot starve them.
+    /// For requests. The task writers and the background have their own pool, so that slow reads cannot starve them.
     readers: PgPool,
     workers: PgPool,
     directory: directory::Directory,

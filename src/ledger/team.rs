@@ -6,6 +6,7 @@ use super::paging::page_of_all;
 use super::{Call, Ledger};
 use crate::api::requests::{ById, ByName, NewToken, Paging, ScopePath, ScopesOfKind, TeamFile};
 use crate::api::views::{IssuedToken, Page, RoleView, ScopeView};
+use crate::domain::permit;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::scope::Scope;
 use crate::domain::team::{ADMIN, Role, ScopeKind, Token, unknown_role};
@@ -34,15 +35,15 @@ fn role_view(roster: &Roster, name: &str) -> Result<RoleView> {
 
 impl Ledger {
     pub async fn put_role(&self, call: &Call, ByName { name }: ByName, role: Role) -> Result<RoleView> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let roster = self.set_roles(&mut write, BTreeMap::from([(name.clone(), role)])).await?;
         self.commit_team(write, role_view(&roster, &name)?).await
     }
 
     pub async fn apply_team(&self, call: &Call, TeamFile { roles, scopes }: TeamFile) -> Result<Page<RoleView>> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let names: Vec<String> = roles.keys().cloned().collect();
         let roster = self.set_roles(&mut write, roles).await?;
         for name in &names {
@@ -105,8 +106,8 @@ impl Ledger {
     }
 
     pub async fn delete_role(&self, call: &Call, ByName { name }: ByName) -> Result<()> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let roster = self.roster_in(&mut write).await?;
         role_view(&roster, &name)?;
         let subscriptions = store::deliveries::subscriptions(write.db()).await?;
@@ -140,8 +141,8 @@ impl Ledger {
     }
 
     async fn add_token(&self, call: &Call, wanted: NewToken, id: String, secret: &str) -> Result<Token> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let roster = self.roster_in(&mut write).await?;
         let NewToken { role, label, user, expires_in_seconds } = wanted;
         if !roster.team.roles.contains_key(&role) {
@@ -161,8 +162,8 @@ impl Ledger {
     }
 
     pub async fn revoke_token(&self, call: &Call, ById { id }: ById) -> Result<()> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let roster = self.roster_in(&mut write).await?;
         let token =
             roster.team.tokens.get(&id).filter(|token| token.id != ADMIN).ok_or_else(|| absent("token", &id))?;
@@ -172,8 +173,8 @@ impl Ledger {
     }
 
     pub async fn put_scope(&self, call: &Call, ScopePath { kind, name }: ScopePath, scope: Scope) -> Result<ScopeView> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         store::team::put_scope(write.db(), kind, &name, &scope).await?;
         self.commit_team(write, ScopeView { kind, name, scope }).await
     }
@@ -199,8 +200,8 @@ impl Ledger {
     }
 
     pub async fn delete_scope(&self, call: &Call, ScopePath { kind, name }: ScopePath) -> Result<()> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         if !store::team::delete_scope(write.db(), kind, &name).await? {
             return Err(absent("scope", &name));
         }
@@ -208,7 +209,7 @@ impl Ledger {
     }
 
     async fn roster_for_admin(&self, call: &Call) -> Result<Arc<Roster>> {
-        call.require_admin()?;
+        permit::administers(&call.caller)?;
         self.roster_since(Instant::now()).await
     }
 

@@ -9,6 +9,7 @@ use super::{Call, Ledger};
 use crate::api::requests::{ById, NewSubscription, OnTask, Paging};
 use crate::api::views::{IssuedSubscription, Page};
 use crate::domain::event::Change;
+use crate::domain::permit;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::store;
 use crate::store::deliveries::{Delivery, Subscription};
@@ -34,12 +35,12 @@ impl Ledger {
         call: &Call,
         NewSubscription { url, role, types }: NewSubscription,
     ) -> Result<IssuedSubscription> {
-        call.require_admin()?;
+        permit::administers(&call.caller)?;
         self.outbound.check_url("url", &url)?;
         let types = types.map(|types| types.into_iter().map(event_type).collect()).transpose()?;
         // What happened before now is not the subscriber's.
         self.published().await;
-        let mut write = begin_write!(self, call.key());
+        let mut write = begin_write!(self, call);
         if let Some(role) = &role {
             self.roster_in(&mut write).await?.team.require_worker("role", role)?;
         }
@@ -50,15 +51,15 @@ impl Ledger {
     }
 
     pub async fn subscriptions(&self, call: &Call, paging: Paging) -> Result<Page<Subscription>> {
-        call.require_admin()?;
+        permit::administers(&call.caller)?;
         page_of_all(store::deliveries::subscriptions(&mut *self.reader().await?).await?, &paging, |subscription| {
             subscription.id.clone()
         })
     }
 
     pub async fn unsubscribe(&self, call: &Call, ById { id }: ById) -> Result<()> {
-        call.require_admin()?;
-        let mut write = begin_write!(self, call.key());
+        permit::administers(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let now = write.now;
         if !store::deliveries::unsubscribe(write.db(), &id, now).await? {
             return Err(absent("subscription", &id));
@@ -75,10 +76,8 @@ impl Ledger {
     }
 
     pub async fn retry_delivery(&self, call: &Call, ById { id }: ById) -> Result<Delivery> {
-        if !call.caller.is_human() {
-            return Err(Code::Forbidden.because("Only a human may send a delivery again."));
-        }
-        let mut write = begin_write!(self, call.key());
+        permit::retries_deliveries(&call.caller)?;
+        let mut write = begin_write!(self, call);
         let delivery = store::deliveries::get(write.db(), &id).await?.ok_or_else(|| absent("delivery", &id))?;
         if !store::deliveries::retry(write.db(), &delivery, self.now()).await? {
             return Err(

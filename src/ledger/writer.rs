@@ -158,7 +158,7 @@ impl Ledger {
         let moment = snapshot.moment;
         let roster = self.roster_at(db, moment.team_revision, moment.asked).await?;
         let facts = facts::load(db, facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks)).await?;
-        Ok(Batch::decide(jobs, snapshot, facts, roster, self.settings.clock.shifted(moment.now())))
+        Ok(Batch::decide(jobs, snapshot, facts, roster, &self.settings.clock))
     }
 
     fn account_for(&self, mut batch: Batch, written: Written) -> Vec<Outcome> {
@@ -169,7 +169,7 @@ impl Ledger {
         if events().next().is_some() {
             self.signals.committed.send_modify(|count| *count += 1);
         }
-        self.recent.keep(batch.moment, batch.changes, written);
+        self.recent.keep(batch.moment, batch.real_now, batch.changes, written);
         batch.outcomes.iter_mut().for_each(|outcome| outcome.nudged &= written.nudged);
         batch.outcomes
     }

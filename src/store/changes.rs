@@ -48,8 +48,8 @@ with changed (read_at, id, created_at, timer_at, seq, priority, claimable, state
     update task set revision = $3, seq = c.seq, priority = c.priority, claimable = c.claimable,
         state = c.state, owner = c.owner, waiting_on = c.waiting_on, flagged_for = c.flagged_for, doc = c.doc,
         older_digests = coalesce(c.older, older_digests), newest_digests = coalesce(c.newest, newest_digests),
-        -- A timer that is put off is left to fire early, which is harmless, so that a heartbeat touches no index.
-        timer_at = case when $4 < task.timer_at and task.timer_at < c.timer_at then task.timer_at else c.timer_at end
+        -- A timer that is put off a little stays as it is, so that most heartbeats touch no index. Firing early is harmless.
+        timer_at = case when c.timer_at - task.timer_at between '0' and task.timer_at - $4 then task.timer_at else c.timer_at end
     from changed c where task.id = c.id and task.revision = c.read_at and c.read_at is not null
     returning 1
 ), history as (

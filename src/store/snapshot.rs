@@ -7,7 +7,7 @@ use crate::domain::task::Task;
 use chrono::SubsecRound;
 use sqlx::{PgConnection, Row};
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use uuid::Uuid;
 
 pub struct Snapshot {
@@ -31,6 +31,11 @@ impl Moment {
     /// The database's time, which replicas share. It is never ahead of it.
     pub fn now(&self) -> Time {
         (self.time + self.answered.elapsed()).trunc_subsecs(6)
+    }
+
+    /// The most that [`Moment::now`] can be behind.
+    pub fn lag(&self) -> Duration {
+        self.answered - self.asked
     }
 }
 

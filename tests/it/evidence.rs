@@ -199,3 +199,15 @@ async fn a_commit_named_again_and_again_still_gets_cis_news() {
     ci.post_text(&format!("/reports?commit={COMMIT}&name=unit"), "1..1\nnot ok 1 - exports\n").await.ok();
     assert_eq!(app.task(TASK).await["attention"], json!(["failing_evidence"]));
 }
+
+#[tokio::test]
+async fn evidence_types_are_read_in_any_letter_case() {
+    let app = App::start().await;
+    let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
+    let required = json!({"required_evidence": ["Test_Report", "VERIFIED_TEST_REPORT"]});
+    app.frontend.create("cased", packet("backend-agent", required)).await.ok();
+    app.backend.take("cased").await;
+    assert!(app.backend.context("cased", "").await.contains("<repository>@<hash>"));
+    ci.post_text(&format!("/reports?commit={COMMIT}&name=unit"), "1..1\nok 1 - exports\n").await.ok();
+    app.backend.send("cased", "submit-result", json!({"artifacts": [{"type": "commit", "ref": COMMIT}]})).await.ok();
+}

@@ -1,5 +1,5 @@
-//! A replica remembers the tasks that it has just written. Each test changes one behind its back, many times over,
-//! since a pause of 100 ms makes it read again.
+//! A replica remembers the team and the tasks that it has just written. Each test changes one behind its back, many times
+//! over, since a pause of 100 ms makes it read again.
 
 use crate::support::*;
 
@@ -75,4 +75,21 @@ async fn a_key_or_an_id_that_another_replica_has_used_is_not_taken_for_new() {
         app.frontend.create(&format!("{id}-there"), json!({})).await.refused(409, "task_exists");
     }
     assert_eq!(app.database.number("select count(*) from task").await, i64::from(ROUNDS) * 3);
+}
+
+#[tokio::test]
+async fn a_token_that_another_replica_has_revoked_writes_nothing() {
+    let app = App::start().await;
+    let replica = app.replica().await;
+    let admin = app.admin.at(&replica.url());
+    app.admin.role("ci", json!({"kind": "ci"})).await;
+    for id in (0..ROUNDS).map(|round| format!("task-{round}")) {
+        let (ci, frontend) =
+            (app.admin.token(json!({"role": "ci"})).await, app.admin.token(json!({"role": "frontend-agent"})).await);
+        frontend.create(&id, json!({})).await.ok();
+        assert_eq!(admin.delete(&format!("/tokens/{}", frontend.token_id)).await.status, 204);
+        frontend.note(&id, "start", at_version(1, json!({}))).await.refused(401, "unauthenticated");
+        assert_eq!(admin.delete(&format!("/tokens/{}", ci.token_id)).await.status, 204);
+        ci.post("/deployments", json!({"commit": COMMIT, "ref": "staging"})).await.refused(401, "unauthenticated");
+    }
 }

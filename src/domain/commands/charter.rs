@@ -4,12 +4,11 @@ use super::Draft;
 use crate::domain::command::Creation;
 use crate::domain::decide::Halt;
 use crate::domain::event::{Change, Charter};
-use crate::domain::evidence::{COMMIT, TEST_REPORT};
 use crate::domain::packet::{Lists, Packet};
 use crate::domain::push_new;
 use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::task::{State, Task, Terms};
+use crate::domain::task::{DEFAULT_EVIDENCE, DEFAULT_PRIORITY, State, Task, Terms};
 use crate::domain::team::RoleKind;
 use crate::domain::text::check_format;
 use std::collections::HashSet;
@@ -30,8 +29,8 @@ impl Draft<'_> {
             goal: String::new(),
             terms: Terms {
                 verifier: self.caller.role.clone(),
-                required_evidence: vec![COMMIT.into(), TEST_REPORT.into()],
-                priority: 2,
+                required_evidence: DEFAULT_EVIDENCE.map(Into::into).into(),
+                priority: DEFAULT_PRIORITY,
                 max_hops: 5,
                 max_bounces: 10,
                 ..Terms::default()

@@ -19,7 +19,7 @@ use super::refusal::{Refusal, Result};
 use super::summary::Summary;
 use super::task::{Attention, Cause, Escalation, Flag, Task};
 use super::team::{Caller, Role};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 /// A copy of the task that a command works on. It is thrown away if the command is refused.
 pub struct Draft<'a> {
@@ -160,15 +160,18 @@ impl<'a> Draft<'a> {
     }
 
     fn stage_unchecked(&mut self, entries: impl IntoIterator<Item = (Kind, Entry)>) {
-        let known = self.world.facts.digests.get(&self.task.id).map_or(&[][..], Vec::as_slice);
+        let entries: Vec<_> = entries.into_iter().map(|(kind, entry)| (entry.digest(kind), kind, entry)).collect();
+        // Either list can be long, so the record's is only walked once.
+        let sent: BTreeSet<u64> = entries.iter().map(|(digest, ..)| *digest).collect();
+        let recorded = self.world.facts.digests.get(&self.task.id).into_iter().flatten();
+        let repeated: HashSet<_> = recorded.filter(|digest| sent.contains(digest)).collect();
         // What this same command retracts may be stated anew.
         let record = self.world.facts.records.get(&self.task.id);
         let retracted = self.staged.retired.iter().filter(|gone| gone.how == super::record::Retired::Retracted);
         let restated: HashSet<u64> =
             retracted.filter_map(|gone| record?.find(&gone.id)).map(|entry| entry.digest(entry.kind())).collect();
-        for (kind, mut entry) in entries {
-            let digest = entry.digest(kind);
-            if (known.contains(&digest) && !restated.contains(&digest)) || !self.fresh.insert(digest) {
+        for (digest, kind, mut entry) in entries {
+            if (repeated.contains(&digest) && !restated.contains(&digest)) || !self.fresh.insert(digest) {
                 continue;
             }
             self.staged.counts[kind as usize] += 1;

@@ -92,7 +92,7 @@ impl Draft<'_> {
                     gaps.get(..gaps.len().min(10)).filter(|gaps| !gaps.is_empty())?.join(", ")
                 )
             } else if artifacts.iter().any(|artifact| artifact.is(kind))
-                || (kind == TEST_REPORT && evidence.has_pass(&commits))
+                || (kind.eq_ignore_ascii_case(TEST_REPORT) && evidence.has_pass(&commits))
             {
                 return None;
             } else {

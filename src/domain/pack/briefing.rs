@@ -106,7 +106,8 @@ fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
     let mut kinds = Vec::new();
     for kind in &task.terms.required_evidence {
         // CI supplies the verified report; the holder supplies the commit that it is for.
-        crate::domain::push_new(&mut kinds, &if kind == VERIFIED_TEST_REPORT { COMMIT } else { kind });
+        let is_a_commit = [COMMIT, VERIFIED_TEST_REPORT].iter().any(|name| kind.eq_ignore_ascii_case(name));
+        crate::domain::push_new(&mut kinds, &if is_a_commit { COMMIT } else { kind });
     }
     kinds
         .into_iter()

@@ -1,7 +1,6 @@
 //! What a pack could hold, in reading order, before the budget is applied.
 
 use super::{Item, Rank, Section, Source};
-use crate::domain::evidence::Verdict;
 use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
 use crate::domain::task::{State, Submission, Task};
 
@@ -121,9 +120,7 @@ fn result(Source { task, evidence, .. }: Source) -> Vec<Item> {
 }
 
 fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
-    let reports = evidence.standing(&record.commits_in_play(task));
-    let failing = reports.into_iter().filter(|report| report.verdict == Verdict::Fail);
-    let items = failing.flat_map(|report| {
+    let items = evidence.failures(&record.commits_in_play(task)).into_iter().flat_map(|report| {
         let job = format!("{} at {}", report.job(), report.commit);
         let tests = report.failures.iter().map(|failure| {
             Item::saying(&failure.name).with("message", Some(&failure.message).filter(|message| !message.is_empty()))
