@@ -144,31 +144,36 @@ impl Candidates<'_> {
     /// Adds the subquery `c`.
     fn push_to(self, sql: &mut QueryBuilder<Postgres>, at_most: Option<i64>, filter: &Filter) {
         let newest_first = |sql: &mut QueryBuilder<Postgres>| {
+            sql.push(" order by 1 desc, 2 desc limit ");
+            match at_most {
+                Some(at_most) => sql.push_bind(at_most),
+                // No limit, but the planner expects one, and so walks the index where it would have sorted every row.
+                None => sql.push("(select null::bigint)"),
+            };
+            sql.push(")");
+        };
+        let page = |sql: &mut QueryBuilder<Postgres>| {
             if let Some((created_at, id)) = &filter.before {
                 sql.push(" and (created_at, task_id) < (").push_bind(created_at).push(", ").push_bind(id).push(")");
             }
-            sql.push(" order by 1 desc, 2 desc)");
+            newest_first(sql);
         };
         let tagged = "(select created_at, task_id from tag where tag = ";
         let live =
             "(select created_at, task_id from (select *, id as task_id from task) t where waiting_on is not null";
-        sql.push("(");
         match self {
-            Candidates::Tagged(tag) => newest_first(sql.push(tagged).push_bind(tag)),
+            Candidates::Tagged(tag) => page(sql.push(tagged).push_bind(tag)),
             Candidates::Matching(terms) => {
-                newest_first(sql.push("(select created_at, task_id from search where terms @> ").push_bind(terms));
+                page(sql.push("(select created_at, task_id from search where terms @> ").push_bind(terms));
             }
             Candidates::OwnedBy(owner) => {
-                newest_first(sql.push(tagged).push_bind(ended_tag(owner)));
-                newest_first(sql.push(" union all ").push(live).push(" and owner = ").push_bind(owner));
-                sql.push(" order by 1 desc, 2 desc");
+                page(sql.push("(").push(tagged).push_bind(ended_tag(owner)));
+                page(sql.push(" union all ").push(live).push(" and owner = ").push_bind(owner));
+                newest_first(sql);
             }
-            Candidates::Live => newest_first(sql.push(live)),
+            Candidates::Live => page(sql.push(live)),
         }
-        if let Some(at_most) = at_most {
-            sql.push(" limit ").push_bind(at_most);
-        }
-        sql.push(") c");
+        sql.push(" c");
     }
 }
 
