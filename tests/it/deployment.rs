@@ -147,7 +147,14 @@ async fn across_the_promotion_of_a_synchronous_standby() {
         Ran::of(&mut host.command("pg_ctl -D standby promote")).await.ok();
     };
     tokio::join!(writing, failing_over);
-    assert_eq!(column(&admin.get("/events?limit=500").await.ok(), "task_id"), acknowledged);
+    // For a moment, a read can still meet a pooled connection to the old primary.
+    let mut feed = Value::Null;
+    eventually(async || {
+        feed = admin.get("/events?limit=500").await.body;
+        feed["items"].as_array().is_some_and(|items| items.len() >= acknowledged.len())
+    })
+    .await;
+    assert_eq!(column(&feed, "task_id"), acknowledged);
     Ran::of(process::taskledger(host.folder.path()).args(["verify", "--database-url", &url(standby_port)])).await.ok();
 }
 
