@@ -5,7 +5,7 @@ use super::{Result, from_docs};
 use crate::domain::Time;
 use crate::domain::evidence::commit_prefix;
 use crate::domain::task::{State, Task};
-use sqlx::{PgConnection, Postgres, QueryBuilder};
+use sqlx::{Connection, PgConnection, Postgres, QueryBuilder};
 
 /// The tag that every task has.
 pub(super) const ALL: &str = "";
@@ -119,6 +119,14 @@ enum Candidates<'a> {
 
 /// Newest first.
 pub async fn list(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<Vec<Task>> {
+    // These statements have no name, and outside a transaction PgBouncer would parse one on one connection and run it on another.
+    let mut transaction = db.begin().await?;
+    let tasks = find(&mut transaction, filter, limit).await?;
+    transaction.commit().await?;
+    Ok(tasks)
+}
+
+async fn find(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<Vec<Task>> {
     let mut tags: Vec<String> = filter.labels.iter().map(|(key, value)| label_tag(key, value)).collect();
     tags.extend((filter.states == [State::Canceled]).then(|| CANCELED.to_owned()));
     let has_rare_tag = !tags.is_empty();

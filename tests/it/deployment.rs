@@ -79,6 +79,12 @@ async fn exercise(one: &Served, other: &Served) {
     frontend.send(TASK, "retest", passing(COMMIT)).await.ok();
     backend.take("after").await;
     eventually(async || column(&backend.get("/tasks?q=导出").await.ok(), "task_id") == [TASK]).await;
+    // Side by side, so that a pooler hands their statements to different connections.
+    let lists = [("/tasks?q=导出", 1), ("/tasks?state=IN_PROGRESS", 1), ("/tasks", 2)];
+    let listing = lists.iter().cycle().take(120).map(async |(path, count)| {
+        assert_eq!(column(&backend.get(path).await.ok(), "task_id").len(), *count, "{path}");
+    });
+    futures_util::future::join_all(listing).await;
     eventually(async || frontend.get("/stats").await.ok()["total"]["closed"]["count"] == 1).await;
 }
 
