@@ -72,10 +72,10 @@ impl Connection {
     }
 
     /// The median of `count` GETs, in milliseconds.
-    pub async fn median_get(&mut self, token: &str, count: usize, path: impl Fn(usize) -> String) -> f64 {
+    pub async fn median_get(&mut self, token: &str, count: usize, path: &str) -> f64 {
         let mut times = Times::default();
-        for round in 0..count {
-            times.0.push(self.timed(token, &format!("GET {}", path(round)), "").await);
+        for _ in 0..count {
+            times.0.push(self.timed(token, &format!("GET {path}"), "").await);
         }
         times.median()
     }

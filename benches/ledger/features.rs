@@ -22,7 +22,7 @@ pub async fn records() {
     let (team, mut connection) = (rig.team, rig.connect().await);
     for at_once in [100, 1] {
         let id = held_task(&mut connection, team, 1000, at_once).await;
-        let time = connection.median_get(team.backend, 50, |_| format!("/tasks/{id}/context")).await;
+        let time = connection.median_get(team.backend, 50, &format!("/tasks/{id}/context")).await;
         show(&format!("context pack of 1,000 entries, added {at_once} at a time"), format!("median {time:.1} ms"));
     }
     show("  memory with the tokenizer loaded", format!("{:.0} MB", rig.memory("VmRSS")));
@@ -56,7 +56,7 @@ pub async fn records() {
             format!("{small:.2} ms, {large:.2} ms: {:.2}x", large / small),
         );
     }
-    let time = connection.median_get(team.backend, 10, |_| format!("/tasks/{}", ids[1])).await;
+    let time = connection.median_get(team.backend, 10, &format!("/tasks/{}", ids[1])).await;
     show("GET a task of 10,000 entries", format!("median {time:.0} ms"));
 
     let (intent, mut times) = (

@@ -4,8 +4,7 @@ use super::widgets::{task_path, words};
 use super::{Fields, Visit};
 use crate::api::views::TaskView;
 use crate::domain::command::Verb;
-use crate::domain::task::State;
-use crate::domain::task::{DEFAULT_EVIDENCE, DEFAULT_PRIORITY};
+use crate::domain::task::{DEFAULT_EVIDENCE, DEFAULT_PRIORITY, State};
 use crate::domain::team::Team;
 use maud::{Markup, html};
 

@@ -90,7 +90,7 @@ pub fn effective_scope(task: &Task, caller: &Caller, team: &Team) -> Result<Scop
 /// What the holder may touch now, if anyone holds the task and has its authority.
 pub fn holder_scope(task: &Task, team: &Team) -> Option<Scope> {
     let seat = &task.holder.as_ref().filter(|_| task.phase != State::ReadyForRetest)?.seat;
-    effective_scope(task, &team.caller(&seat.token_id, seat.instance.clone(), task.updated_at)?, team).ok()
+    effective_scope(task, &team.caller_in(seat, task.updated_at)?, team).ok()
 }
 
 /// What the caller could touch once it accepted the offer made to it.

@@ -164,6 +164,10 @@ impl Team {
         })
     }
 
+    pub fn caller_in(&self, seat: &Seat, now: Time) -> Option<Caller> {
+        self.caller(&seat.token_id, seat.instance.clone(), now)
+    }
+
     /// Checks what must hold between roles. `can_handoff_to` may name a role that is yet to be made.
     pub fn check(&self) -> Result<()> {
         if self.role(ADMIN).kind != RoleKind::Human {

@@ -86,7 +86,7 @@ impl<'a> State<'a> {
     fn decide(&mut self, job: &'a Job, team: &Team, now: Time) -> Outcome {
         // By the team as this snapshot has it, so that nothing is written with a token just revoked.
         let caller = match &job.seat {
-            Some(seat) => team.caller(&seat.token_id, seat.instance.clone(), now),
+            Some(seat) => team.caller_in(seat, now),
             None => Some(Caller::ledger()),
         };
         let Some(caller) = caller else { return unauthenticated().into() };

@@ -140,11 +140,11 @@ impl Ledger {
         let mut transaction = self.readers.begin_with(Lock::Alone.statement()).await?;
         self.recent.expect_new_epoch();
         let snapshot = store::snapshot::of_keys(&mut transaction, key.as_slice()).await?;
-        let (moment, seat) = (snapshot.moment, &call.caller.seat);
+        let moment = snapshot.moment;
         let now = self.settings.clock.shifted(moment.now());
         // The token may have been revoked since, as during a slow upload.
         let roster = self.roster_at(&mut transaction, moment.team_revision, moment.asked).await?;
-        roster.team.caller(&seat.token_id, seat.instance.clone(), now).ok_or_else(unauthenticated)?;
+        roster.team.caller_in(&call.caller.seat, now).ok_or_else(unauthenticated)?;
         Ok(match replay(key, &snapshot.replies) {
             Some(first_answer) => Err(first_answer?),
             None => Ok(Write { transaction, key, now }),

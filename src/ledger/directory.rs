@@ -50,8 +50,8 @@ impl Ledger {
     }
 
     /// The caller as the team stands now, for a request that has been open a while.
-    pub(super) async fn reauthenticate(&self, Seat { token_id, instance }: &Seat) -> Result<Caller> {
-        self.roster().await?.team.caller(token_id, instance.clone(), self.now()).ok_or_else(unauthenticated)
+    pub(super) async fn reauthenticate(&self, seat: &Seat) -> Result<Caller> {
+        self.roster().await?.team.caller_in(seat, self.now()).ok_or_else(unauthenticated)
     }
 
     pub async fn roster(&self) -> Result<Arc<Roster>> {

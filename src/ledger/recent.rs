@@ -41,7 +41,6 @@ impl Recent {
         let moment = memory.moment.filter(tells_the_time)?;
         // Without a version to compare, a task that another replica has moved would only show when the write failed.
         let is_known = |request: &Request| match memory.tasks.get(&request.task_id) {
-            _ if request.command.runs_alone() => false,
             Some((read, digests)) => {
                 request.expected_version == Some(read.task.version)
                     && (digests.is_some() || !request.command.adds_entries())
@@ -78,7 +77,7 @@ impl Recent {
         }
         memory.bytes += written.task_bytes;
         if memory.bytes > MAX_BYTES {
-            *memory = Memory { latest: now, ..Memory::default() };
+            *memory = Memory { latest: memory.latest, ..Memory::default() };
         }
     }
 

@@ -130,6 +130,7 @@ impl Ledger {
         let requests = jobs.iter().map(|job| &*job.request);
         let runs_alone = requests.clone().any(|request| request.command.runs_alone());
         let snapshot = match basis {
+            Basis::Memory if runs_alone => None,
             Basis::Memory => self.recent.recall(requests),
             Basis::Read => Some(read(db, jobs).await?),
             Basis::ReadUnderLocks => return Box::pin(self.under_locks(db, jobs, runs_alone)).await.map(Some),

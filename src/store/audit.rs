@@ -109,7 +109,7 @@ fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
                 ),
             "has columns that disagree with it",
         ),
-        (super::digests::unpack(&row.digests) != digests, "has entry digests that disagree with its record"),
+        (row.digests != super::digests::pack(&digests), "has entry digests that disagree with its record"),
         (row.locks != locks, "has lock rows that disagree with it"),
     ];
     Ok(faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault)))

@@ -5,7 +5,7 @@ use super::changes::TaskChange;
 /// `older_digests` holds a whole number of these.
 const BLOCK: usize = 64;
 
-fn pack(digests: &[u64]) -> Vec<u8> {
+pub(super) fn pack(digests: &[u64]) -> Vec<u8> {
     digests.iter().flat_map(|digest| digest.to_be_bytes()).collect()
 }
 
