@@ -74,7 +74,8 @@ impl Server {
 
 /// Ends once the ledger drains and every connection has closed.
 async fn accept(listener: TcpListener, ledger: Ledger) {
-    let (router, slots) = (http::router(ledger.clone()), Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)));
+    let router = http::router(ledger.clone());
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let accepting = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             match listener.accept().await {

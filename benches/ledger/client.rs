@@ -35,11 +35,13 @@ impl Connection {
 
     /// `route` is a method and a path. A write gets a fresh idempotency key. Any status but 2xx ends the benchmark.
     pub async fn send(&mut self, token: &str, route: &str, body: &str) -> &str {
-        let (buffer, headers) = (&mut self.buffer, &self.headers);
+        let buffer = &mut self.buffer;
+        let headers = &self.headers;
         buffer.clear();
         write!(buffer, "{route} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n{headers}").unwrap();
         if !route.starts_with("GET") {
-            let (key, length) = (rand::random::<u128>(), body.len());
+            let key = rand::random::<u128>();
+            let length = body.len();
             write!(
                 buffer,
                 "idempotency-key: {key:x}\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n"

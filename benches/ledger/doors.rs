@@ -20,7 +20,8 @@ fn rpc(method: &str, params: Value) -> Value {
 
 pub async fn compare() {
     let rig = Rig::start().await;
-    let (token, mut connection) = (rig.team.frontend, rig.connect().await);
+    let token = rig.team.frontend;
+    let mut connection = rig.connect().await;
     connection.headers =
         "accept: application/json, text/event-stream\r\nmcp-protocol-version: 2025-11-25\r\na2a-version: 1.0\r\n"
             .into();
@@ -28,7 +29,8 @@ pub async fn compare() {
         // By turns, so that all three meet the same disk and the same table sizes.
         let mut times: [Times; 3] = Default::default();
         for _ in 0..rounds {
-            let (key, mut arguments) = (format!("{:x}", rand::random::<u128>()), creation(facts));
+            let key = format!("{:x}", rand::random::<u128>());
+            let mut arguments = creation(facts);
             arguments["idempotency_key"] = key.as_str().into();
             let message = json!({"messageId": key, "role": "ROLE_USER", "parts": [{"data": creation(facts)}]});
             let requests = [
@@ -40,7 +42,8 @@ pub async fn compare() {
                 ),
             ];
             for ((route, body), times) in requests.iter().zip(&mut times) {
-                let (body, started) = (body.to_string(), Instant::now());
+                let body = body.to_string();
+                let started = Instant::now();
                 let reply = connection.send(token, route, &body).await;
                 times.0.push(started.elapsed());
                 assert!(reply.contains("OFFERED"), "{reply}");
@@ -57,7 +60,8 @@ pub async fn compare() {
     for words in [["show", &id].as_slice(), &["context", &id], &["message", &id, "Hello"], &["list"]] {
         let mut times = Times::default();
         for _ in 0..50 {
-            let (mut command, started) = (Command::new(BINARY), Instant::now());
+            let mut command = Command::new(BINARY);
+            let started = Instant::now();
             command
                 .args(words)
                 .args(["--token", token, "--ledger", &format!("http://{}", rig.address)])

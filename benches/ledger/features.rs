@@ -19,7 +19,8 @@ pub async fn held_task(connection: &mut Connection, team: Team, entries: usize, 
 
 pub async fn records() {
     let rig = Rig::start().await;
-    let (team, mut connection) = (rig.team, rig.connect().await);
+    let team = rig.team;
+    let mut connection = rig.connect().await;
     for at_once in [100, 1] {
         let id = held_task(&mut connection, team, 1000, at_once).await;
         let time = connection.median_get(team.backend, 50, &format!("/tasks/{id}/context")).await;
@@ -44,13 +45,15 @@ pub async fn records() {
         for (id, times) in ids.iter().zip(&mut times[at]) {
             let mut body = json!({"expected_version": version, "reason": load::sentence(6)});
             if *command == "offer" {
-                (body["to_role"], body["known_facts"]) = ("frontend".into(), json!([load::sentence(8)]));
+                body["to_role"] = "frontend".into();
+                body["known_facts"] = json!([load::sentence(8)]);
             }
             times.0.push(connection.timed(token, &format!("POST /tasks/{id}/{command}"), &body.to_string()).await);
         }
     }
     for ((_, command), [small, large]) in moves.iter().zip(&mut times) {
-        let (small, large) = (small.median(), large.median());
+        let small = small.median();
+        let large = large.median();
         show(
             &format!("{command}: 10 entries against 10,000"),
             format!("{small:.2} ms, {large:.2} ms: {:.2}x", large / small),
@@ -59,10 +62,8 @@ pub async fn records() {
     let time = connection.median_get(team.backend, 10, &format!("/tasks/{}", ids[1])).await;
     show("GET a task of 10,000 entries", format!("median {time:.0} ms"));
 
-    let (intent, mut times) = (
-        json!({"task_id": ids[1], "tool": "patch_write", "repository": "backend-orders"}).to_string(),
-        Times::default(),
-    );
+    let intent = json!({"task_id": ids[1], "tool": "patch_write", "repository": "backend-orders"}).to_string();
+    let mut times = Times::default();
     for _ in 0..2000 {
         times.0.push(connection.timed(team.backend, "POST /authorize", &intent).await);
     }
@@ -70,9 +71,11 @@ pub async fn records() {
 }
 
 fn report(format: &str, bytes: usize) -> String {
-    let (mut cases, mut count) = (String::new(), 0);
+    let mut cases = String::new();
+    let mut count = 0;
     while cases.len() < bytes {
-        let (name, fails) = (load::sentence(5), count % 50 == 0);
+        let name = load::sentence(5);
+        let fails = count % 50 == 0;
         count += 1;
         cases += &match (format, fails) {
             ("JUnit", false) => {
@@ -109,7 +112,8 @@ pub async fn reports() {
     for format in ["JUnit", "TRX", "TAP", "CTRF"] {
         let mut rates = Vec::new();
         for megabytes in [5, 50] {
-            let (file, mut times) = (report(format, megabytes * 1_000_000), Times::default());
+            let file = report(format, megabytes * 1_000_000);
+            let mut times = Times::default();
             for _ in 0..5 {
                 times.0.push(connection.timed(rig.team.ci, "POST /reports?commit=4d7e9b1&name=tests", &file).await);
             }

@@ -83,10 +83,13 @@ pub async fn handoff(connection: &mut Connection, team: Team, steps: usize, time
 
 /// Runs until the time is up or `tasks` are done. Gives writes a second, and each write's time.
 pub async fn run(rig: &Rig, clients: usize, time: Duration, tasks: i64) -> (f64, Times) {
-    let (started, left, team) = (Instant::now(), Arc::new(AtomicI64::new(tasks)), rig.team);
+    let started = Instant::now();
+    let left = Arc::new(AtomicI64::new(tasks));
+    let team = rig.team;
     let mut running = tokio::task::JoinSet::new();
     for _ in 0..clients {
-        let (mut connection, left) = (rig.connect().await, left.clone());
+        let mut connection = rig.connect().await;
+        let left = left.clone();
         running.spawn(async move {
             let mut times = Times::default();
             while started.elapsed() < time && left.fetch_sub(1, Ordering::Relaxed) > 0 {

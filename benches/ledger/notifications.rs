@@ -27,7 +27,8 @@ async fn receive(listener: TcpListener, arrivals: mpsc::UnboundedSender<Instant>
 }
 
 pub async fn webhooks() {
-    let (rig, listener) = (Rig::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let rig = Rig::start().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut connection = rig.connect().await;
     connection
         .json(ADMIN, "POST /subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())}))
@@ -47,7 +48,8 @@ pub async fn webhooks() {
     );
     let started = Instant::now();
     let (rate, times) = load::run_for(&rig, 64, 15).await;
-    let (delivered, seconds) = (arrivals.len(), started.elapsed().as_secs_f64());
+    let delivered = arrivals.len();
+    let seconds = started.elapsed().as_secs_f64();
     let figure = format!(
         "{:.0} deliveries a second beside {rate:.0} writes, {} behind",
         delivered as f64 / seconds,
@@ -62,7 +64,9 @@ pub async fn waiting() {
     let (sender, mut wakings) = mpsc::unbounded_channel();
     let mut waiters = tokio::task::JoinSet::new();
     for _ in 0..WAITERS {
-        let (mut connection, sender, token) = (rig.connect().await, sender.clone(), rig.team.backend);
+        let mut connection = rig.connect().await;
+        let sender = sender.clone();
+        let token = rig.team.backend;
         waiters.spawn(async move {
             while sender
                 .send((!connection.send(token, "POST /claim?wait=55", "").await.is_empty()).then(Instant::now))
@@ -85,7 +89,8 @@ pub async fn waiting() {
     );
     let mut times = Times::default();
     for _ in 0..300 {
-        let (body, sent) = (format!(r#"{{"goal":"{}",{}}}"#, load::goal(), load::packet("backend")), Instant::now());
+        let body = format!(r#"{{"goal":"{}",{}}}"#, load::goal(), load::packet("backend"));
+        let sent = Instant::now();
         connection.send(rig.team.frontend, "POST /tasks", &body).await;
         times.0.push(wakings.recv().await.flatten().expect("no wait runs out") - sent);
         sleep(Duration::from_millis(rand::random_range(0..20))).await;

@@ -86,7 +86,8 @@ fn medians(sides: &mut [Side; 2]) -> [f64; 2] {
 
 pub async fn run() {
     let size = std::env::var("TASKS").map_or(1_000_000, |count| count.parse().unwrap());
-    let (large, small) = (filled_with(size).await, filled_with(SMALL).await);
+    let large = filled_with(size).await;
+    let small = filled_with(SMALL).await;
     show("tasks", format!("{SMALL}, {size}"));
     let gigabytes = large.number("select pg_database_size(current_database())").await as f64 / 1e9;
     show("the large one on disk", format!("{gigabytes:.1} GB"));

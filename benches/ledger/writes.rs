@@ -10,7 +10,8 @@ pub async fn against_baseline() {
     show("memory, idle", format!("{:.0} MB", rig.memory("VmRSS")));
     let before = rig.baseline().await;
     let (rate, mut times) = load::run_for(&rig, 64, 20).await;
-    let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.index_backlog().await);
+    let outbox = rig.number(OUTBOX_ROWS).await;
+    let backlog = rig.index_backlog().await;
     // On both sides of the load, since a shared machine's speed drifts.
     rig.until_indexed().await;
     let after = rig.baseline().await;
@@ -30,9 +31,11 @@ pub async fn soak() {
     let mut first = None;
     for minute in 1..=10 {
         let (rate, mut times) = load::run_for(&rig, 64, 60).await;
-        let (outbox, backlog) = (rig.number(OUTBOX_ROWS).await, rig.index_backlog().await);
-        let (share, p99, memory) =
-            (rate / *first.get_or_insert(rate) * 100.0, times.percentile(0.99), rig.memory("VmRSS"));
+        let outbox = rig.number(OUTBOX_ROWS).await;
+        let backlog = rig.index_backlog().await;
+        let share = rate / *first.get_or_insert(rate) * 100.0;
+        let p99 = times.percentile(0.99);
+        let memory = rig.memory("VmRSS");
         let behind = backlog as f64 / rate;
         println!(
             "  minute {minute:<2} {rate:.0} a second ({share:.0}%), p99 {p99:.1} ms, {outbox} outbox rows, search {behind:.1} s behind, {memory:.0} MB"

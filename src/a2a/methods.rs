@@ -40,7 +40,8 @@ fn contents(message: &Value) -> Result<(Map<String, Value>, Option<String>), Fau
         .as_array()
         .filter(|parts| !parts.is_empty())
         .ok_or_else(|| fault(INVALID_PARAMS, "`message.parts` is required."))?;
-    let (mut data, mut texts) = (Map::new(), Vec::new());
+    let mut data = Map::new();
+    let mut texts = Vec::new();
     for part in parts {
         match (&part["data"], &part["text"]) {
             (Value::Object(fields), _) if fields.keys().all(|name| !data.contains_key(name)) => {
@@ -121,7 +122,8 @@ impl Session {
             return Err(fault(NO_PUSH_NOTIFICATIONS, "Push notifications are not served. Stream the task."));
         }
         let message = &params["message"];
-        let (message_id, (mut data, words)) = (required(message, "messageId")?, contents(message)?);
+        let message_id = required(message, "messageId")?;
+        let (mut data, words) = contents(message)?;
         // The same message is the same write, whatever state it finds the task in the second time.
         let key =
             hex::encode(&Sha256::digest(json!([message_id, param(message, "taskId"), data, words]).to_string())[..16]);
@@ -165,7 +167,8 @@ impl Session {
     }
 
     pub async fn send_and_wait(&self, params: &Value) -> Result<Value, Fault> {
-        let (mut view, started) = (self.send(params).await?, Instant::now());
+        let mut view = self.send(params).await?;
+        let started = Instant::now();
         let blocks = param(&params["configuration"], "returnImmediately") != true;
         while blocks && !task::rests(&view.summary, self.role()) && !self.ledger.draining.is_cancelled() {
             let Some(left) = BLOCKING_TIME.checked_sub(started.elapsed()) else { break };
@@ -226,15 +229,18 @@ impl Session {
             page.items.retain(|task| wanted.is_none_or(|wanted| task::state(task, self.role()) == wanted));
             Ok(page)
         };
-        let (mut total, mut cursor) = (0, None);
+        let mut total = 0;
+        let mut cursor = None;
         for _ in 0..PAGES_COUNTED {
             let counted = page(cursor.as_deref(), 500).await?;
-            (total, cursor) = (total + counted.items.len(), counted.next_cursor);
+            total = total + counted.items.len();
+            cursor = counted.next_cursor;
             if cursor.is_none() {
                 break;
             }
         }
-        let (listed, mut tasks) = (page(text(params, "pageToken"), size).await?, Vec::new());
+        let listed = page(text(params, "pageToken"), size).await?;
+        let mut tasks = Vec::new();
         for summary in &listed.items {
             let mut view = self.view(&summary.task_id, None).await?;
             view.result.take_if(|_| param(params, "includeArtifacts") != true);

@@ -110,8 +110,9 @@ pub async fn handle(State(ledger): State<Ledger>, request: Request) -> Response 
 }
 
 async fn dispatch(ledger: &Ledger, call: Call, request: &Value) -> Result<Response, Fault> {
-    let (id, params, session) =
-        (request["id"].clone(), &request["params"], methods::Session { ledger: ledger.clone(), call });
+    let id = request["id"].clone();
+    let params = &request["params"];
+    let session = methods::Session { ledger: ledger.clone(), call };
     let method = request["method"].as_str().unwrap_or_default();
     let result = match method {
         "SendMessage" => session.send_and_wait(params).await?,

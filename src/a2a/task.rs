@@ -86,7 +86,8 @@ pub fn task(view: &TaskView, role: &str) -> Value {
 
 /// The stream events that take a reader from `before` to `after`.
 pub fn updates(before: &TaskView, after: &TaskView, role: &str) -> Vec<Value> {
-    let (task_id, context_id) = (&after.summary.task_id, context_id(after));
+    let task_id = &after.summary.task_id;
+    let context_id = context_id(after);
     let result = after
         .result
         .as_ref()

@@ -164,7 +164,8 @@ impl<'a, S, E: std::fmt::Display, I: Iterator<Item = Result<(Event<'a>, S), E>>>
 
     fn map(&mut self, depth: usize) -> Result<Value> {
         self.enter(depth)?;
-        let (mut map, mut merged) = (Map::new(), Map::new());
+        let mut map = Map::new();
+        let mut merged = Map::new();
         while let Some(key) = self.value(depth + 1)? {
             match (key, self.value(depth + 1)?.unwrap_or_default()) {
                 (Value::String(key), Value::Object(base)) if key == "<<" => merged.extend(base),

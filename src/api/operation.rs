@@ -93,7 +93,9 @@ impl Operation {
             let running = typed(params).and_then(|params| Ok(handler(ledger, call, params, typed(body)?)));
             Box::pin(async move { Ok(Reply::of(&running?.await?)) })
         };
-        let (params, body, reply_schema) = (Input::of::<P>(), Input::of::<B>(), SchemaGenerator::subschema_for::<R>);
+        let params = Input::of::<P>();
+        let body = Input::of::<B>();
+        let reply_schema = SchemaGenerator::subschema_for::<R>;
         Operation {
             name,
             method,

@@ -61,7 +61,8 @@ impl Dispatcher {
     async fn turn(&mut self, ledger: &Ledger) -> anyhow::Result<()> {
         self.record(ledger).await?;
         self.in_flight.retain(|_, count| *count > 0);
-        let (now, busy) = (ledger.now(), self.in_flight.clone().into_iter().collect::<Vec<_>>());
+        let now = ledger.now();
+        let busy = self.in_flight.clone().into_iter().collect::<Vec<_>>();
         for claimed in store::deliveries::claim(&mut *ledger.worker().await?, now, now + LEASE, WINDOW, &busy).await? {
             *self.in_flight.entry(claimed.subscription_id.clone()).or_default() += 1;
             self.calls.spawn(attempt(ledger.clone(), claimed));
@@ -113,10 +114,8 @@ async fn attempt(
     let (status, retry_after, error) =
         match ledger.outbound.post(&url, &secret, &id, "application/cloudevents+json", event.to_string()).await {
             Ok(response) => {
-                let (status, retry_after) = (
-                    response.status(),
-                    response.headers().get("retry-after").and_then(|value| delay(value.to_str().ok()?)),
-                );
+                let status = response.status();
+                let retry_after = response.headers().get("retry-after").and_then(|value| delay(value.to_str().ok()?));
                 read_reply(response).await;
                 (Some(status), retry_after, (!status.is_success()).then(|| format!("the receiver answered {status}")))
             }

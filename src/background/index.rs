@@ -52,14 +52,18 @@ pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
 
 /// Gives the tasks that these have newly come to follow.
 async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -> anyhow::Result<Vec<String>> {
-    let (counted, followed) =
-        (store::tallies::contributions(db, &ids).await?, Arc::new(store::tallies::followed(db, &ids).await?));
-    let (mut rows, mut tasks, mut docs, mut bytes) = (store::events::unparsed(db, &ids), Vec::new(), Vec::new(), 0);
+    let counted = store::tallies::contributions(db, &ids).await?;
+    let followed = Arc::new(store::tallies::followed(db, &ids).await?);
+    let mut rows = store::events::unparsed(db, &ids);
+    let mut tasks = Vec::new();
+    let mut docs = Vec::new();
+    let mut bytes = 0;
     loop {
         let row = rows.try_next().await?;
         // Whole tasks only, and few at a time if they are large.
         if row.as_ref().is_none_or(|(seq, _)| *seq == 1 && bytes > BYTES_AT_ONCE) {
-            let (docs, followed) = (std::mem::take(&mut docs), followed.clone());
+            let docs = std::mem::take(&mut docs);
+            let followed = followed.clone();
             tasks.extend(tokio::task::spawn_blocking(move || read(&docs, &followed)).await??);
             bytes = 0;
         }

@@ -40,7 +40,8 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
 async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<i64> {
     // Keeps the roster fresh on an idle replica, so that a revocation reaches its open streams.
     ledger.roster().await?;
-    let (signals, mut db) = (&ledger.signals, ledger.worker().await?);
+    let signals = &ledger.signals;
+    let mut db = ledger.worker().await?;
     let mut transaction = store::begin(&mut db, Lock::Relay).await?;
     let published = store::feed::publish(&mut transaction, ledger.now()).await?;
     transaction.commit().await?;
@@ -54,7 +55,8 @@ async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyho
 
     // The head is read before the topics: whoever starts to listen later reads the database after that.
     let head = store::feed::head(&mut db).await?;
-    let (before, topics) = (signals.relayed.borrow().1, signals.topics());
+    let before = signals.relayed.borrow().1;
+    let topics = signals.topics();
     if head != before && !topics.is_empty() {
         let watched: Vec<_> =
             topics.into_iter().filter_map(|topic| if let Topic::Task(id) = topic { Some(id) } else { None }).collect();

@@ -47,7 +47,9 @@ pub async fn page(visit: Visit) -> Result<Response> {
     for summary in &inbox.items {
         tasks.push(task::view(&visit, &summary.task_id).await?);
     }
-    let (roster, now, role) = (ledger.roster().await?, ledger.now(), &call.caller.role);
+    let roster = ledger.roster().await?;
+    let now = ledger.now();
+    let role = &call.caller.role;
     let more = inbox.next_cursor.filter(|_| tasks.len() == PAGE_SIZE);
     let body = html! {
         div.column {

@@ -23,7 +23,8 @@ pub fn render(events: &[Event], now: Time) -> Markup {
     if events.first().is_none_or(|event| event.seq != 1) {
         return html! { p.soft { "Drawn on the page with the task's first events." } };
     }
-    let (mut task, mut steps) = (Task::default(), Vec::<Step>::new());
+    let mut task = Task::default();
+    let mut steps = Vec::<Step>::new();
     for event in events {
         task.apply(event);
         let label = match event.change {

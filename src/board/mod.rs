@@ -80,13 +80,16 @@ impl Visit {
     }
 
     async fn admit(ledger: &Ledger, incoming: &mut Incoming) -> Result<Visit> {
-        let (session, cursor) = (login::session_cookie(incoming).unwrap_or_default(), ledger.feed_cursor());
+        let session = login::session_cookie(incoming).unwrap_or_default();
+        let cursor = ledger.feed_cursor();
         let call = ledger.resume_session(&session).await?;
         incoming.attribute_to(&call);
-        let (is_post, body) = (!incoming.parts.method.is_safe(), incoming.bytes(ledger, &call).await?);
+        let is_post = !incoming.parts.method.is_safe();
+        let body = incoming.bytes(ledger, &call).await?;
         let fields =
             Fields::parse(if is_post { &body } else { incoming.parts.uri.query().unwrap_or_default().as_bytes() });
-        let (path, last_event_id) = (incoming.path_params().await?, incoming.header("last-event-id").map(Into::into));
+        let path = incoming.path_params().await?;
+        let last_event_id = incoming.header("last-event-id").map(Into::into);
         let visit = Visit { ledger: ledger.clone(), call, session, path, fields, cursor, last_event_id };
         if is_post && (incoming.is_from_another_site() || visit.fields.get("_csrf") != visit.csrf_token()) {
             return Err(Code::Forbidden.because(
@@ -126,7 +129,8 @@ pub fn routes() -> Router<Ledger> {
     let asset = |kind: &'static str, text: &'static str| {
         get(move || async move { ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=300")], text) })
     };
-    let (read, write) = (MethodFilter::GET, MethodFilter::POST);
+    let read = MethodFilter::GET;
+    let write = MethodFilter::POST;
     Router::new()
         .route("/board", signed_in(read, home::page))
         .route("/board/", get(|| async { Redirect::permanent("/board") }))

@@ -71,7 +71,8 @@ impl Figure {
                 (rate?, format!("{:.0}%", rate? * 100.0), format!("{count} of {of}"))
             }
             Figure::Time(pick) | Figure::Amount(pick) => {
-                let (mean, count) = (pick(figures).mean?, pick(figures).count);
+                let mean = pick(figures).mean?;
+                let count = pick(figures).count;
                 let text = match self {
                     Figure::Time(_) => span(TimeDelta::seconds(mean.round() as i64)),
                     _ => format!("{mean:.*}", if mean >= 100.0 { 0 } else { 2 }),

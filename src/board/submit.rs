@@ -42,7 +42,8 @@ fn arguments(operation: &Operation, form: &Form, typed: &Fields) -> Result<Map<S
 }
 
 async fn perform(visit: &Visit, form: &Form) -> Result<Value> {
-    let (operation, mut call) = (operations::named(form.operation), visit.call.another());
+    let operation = operations::named(form.operation);
+    let mut call = visit.call.another();
     let mut arguments = arguments(operation, form, &visit.fields)?;
     arguments.extend(visit.path.clone().into_iter().filter(|(name, _)| operation.params.shape().field(name).is_some()));
     // A double click is one write.

@@ -34,7 +34,8 @@ pub async fn page(visit: Visit) -> Result<Response> {
 }
 
 pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Markup> {
-    let (Visit { ledger, call, .. }, id) = (visit, visit.segment("task_id"));
+    let Visit { ledger, call, .. } = visit;
+    let id = visit.segment("task_id");
     let task = view(visit, id).await?;
     let skipped = visit
         .fields
@@ -43,10 +44,14 @@ pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Ma
         .unwrap_or(task.summary.seq)
         .min(task.summary.seq)
         .saturating_sub(EVENTS_SHOWN);
-    let (events, path) = (events_after(visit, skipped).await?, task_path(id));
+    let events = events_after(visit, skipped).await?;
+    let path = task_path(id);
     let deliveries = ledger.deliveries(call, shape::read(json!({"task_id": id, "limit": 500}))?).await?;
     let evidence = ledger.evidence_for(&events.iter().flat_map(Event::commits).collect::<Vec<_>>()).await?;
-    let (roster, now, summary, lists) = (ledger.roster().await?, ledger.now(), &task.summary, &task.lists);
+    let roster = ledger.roster().await?;
+    let now = ledger.now();
+    let summary = &task.summary;
+    let lists = &task.lists;
     let body = html! {
         header.title {
             p.meta { (widgets::state(summary.state)) span.id { (id) } span { "version " (summary.version) } @if task.unreviewed { (tag("warn", "Unreviewed")) } }

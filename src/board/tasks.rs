@@ -34,7 +34,8 @@ pub async fn page(visit: Visit) -> Result<Response> {
         )
     };
     // With no filter, the newest of each state. Otherwise one page of matches, sorted into states.
-    let (mut groups, mut older) = (Vec::new(), None);
+    let mut groups = Vec::new();
+    let mut older = None;
     if FILTERS.into_iter().chain(["state"]).all(|name| given(name).is_none()) {
         for state in ORDER {
             let page = list(vec![state.into()], if state.is_final() { 5 } else { 15 }).await?;
@@ -49,7 +50,8 @@ pub async fn page(visit: Visit) -> Result<Response> {
         older = page.next_cursor;
     }
     groups.retain(|(_, tasks, _)| !tasks.is_empty());
-    let (roster, now) = (ledger.roster().await?, ledger.now());
+    let roster = ledger.roster().await?;
+    let now = ledger.now();
     let body = html! {
         h1 { "Tasks" }
         form.filters role="search" action="/board/tasks" {

@@ -210,7 +210,8 @@ impl Client {
             ))
         };
         let response = request.send().await.map_err(|error| unreachable(root_cause(error)))?;
-        let (status, media_type) = (response.status(), response.headers().get("content-type").cloned());
+        let status = response.status();
+        let media_type = response.headers().get("content-type").cloned();
         let text = response.text().await.map_err(|error| unreachable(root_cause(error)))?;
         let foreign = |_| unreachable(format!("something else answered {status}"));
         match status.as_u16() {

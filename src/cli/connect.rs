@@ -31,7 +31,8 @@ pub struct Connect {
 
 impl Connect {
     pub async fn run(self, connection: &Connection) -> Result<()> {
-        let (admin, project) = (connection.admin_client()?, project_root()?);
+        let admin = connection.admin_client()?;
+        let project = project_root()?;
         // Worked out first, so that a file that cannot be merged leaves no token and no other file behind.
         let files = self.configuration(&project)?;
         let is_human = match admin.call::<Value>("role show", json!({"name": self.role})).await {
@@ -86,7 +87,8 @@ impl Connect {
 
     /// Each file's new text. None of it is secret, or says which role.
     fn configuration(&self, project: &Path) -> Result<Vec<(&'static str, String)>> {
-        let (command, program) = (own_command()?, self.program.to_string());
+        let command = own_command()?;
+        let program = self.program.to_string();
         let add_server = |arguments: Value| {
             let server = json!({"type": "stdio", "command": command, "args": arguments});
             move |config: &mut Map<String, Value>| {

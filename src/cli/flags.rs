@@ -156,7 +156,8 @@ fn example(operation: &Operation) -> String {
     for field in
         flagged_fields(operation).filter(|field| !matches!(field.name.as_str(), "expected_version" | "transition"))
     {
-        let (value, flag) = (&body[&field.name], flag(field));
+        let value = &body[&field.name];
+        let flag = flag(field);
         let text = |item: &Value| {
             item["ref"]
                 .as_str()

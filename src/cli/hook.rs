@@ -73,8 +73,8 @@ impl Hook {
 fn lines<'a>(tasks: impl IntoIterator<Item = &'a Summary>) -> String {
     let tasks: Vec<_> = tasks.into_iter().collect();
     let line = |task: &&Summary| {
-        let (goal, awaited) =
-            (excerpt(&task.goal.replace(breaks_line, " ")), task.waiting_on.as_deref().unwrap_or("nobody"));
+        let goal = excerpt(&task.goal.replace(breaks_line, " "));
+        let awaited = task.waiting_on.as_deref().unwrap_or("nobody");
         format!("- {}: {}, version {}, waiting on {awaited}\n  > {goal}\n", task.task_id, task.state, task.version)
     };
     let more = tasks
@@ -88,10 +88,8 @@ fn lines<'a>(tasks: impl IntoIterator<Item = &'a Summary>) -> String {
 async fn start(client: &Client) -> Result<()> {
     let (me, inbox): (Me, Page<Summary>) =
         tokio::try_join!(client.call("me", json!({})), client.call("inbox", json!({})))?;
-    let (held, waiting) = (
-        lines(me.tasks.iter().filter(|task| me.holds(task))),
-        lines(inbox.items.iter().filter(|task| !me.holds(task))),
-    );
+    let held = lines(me.tasks.iter().filter(|task| me.holds(task)));
+    let waiting = lines(inbox.items.iter().filter(|task| !me.holds(task)));
     let mut text = format!(
         "You are `{}` in taskledger, and may hand work to: {}.\n",
         me.role,
@@ -132,7 +130,9 @@ async fn wake(client: &Client, session: &str) -> Result<()> {
     if file.try_lock().is_err() {
         return Ok(());
     }
-    let (mut after, parent, mut has_answered) = (String::new(), nix::unistd::getppid(), false);
+    let mut after = String::new();
+    let parent = nix::unistd::getppid();
+    let mut has_answered = false;
     file.read_to_string(&mut after)?;
     while nix::unistd::getppid() == parent {
         let page: Page<Summary> = match client.call("inbox", json!({"after": after, "wait": 25})).await {
@@ -143,7 +143,8 @@ async fn wake(client: &Client, session: &str) -> Result<()> {
             }
             page => page?,
         };
-        (after, has_answered) = (page.next_cursor.unwrap_or_default(), true);
+        after = page.next_cursor.unwrap_or_default();
+        has_answered = true;
         let can_act = |task: &&Summary| {
             task.next.iter().any(|verb| {
                 matches!(

@@ -151,7 +151,8 @@ fn finish(runtime: tokio::runtime::Runtime, work: impl Future<Output = anyhow::R
 /// Resolves on SIGTERM or SIGINT. They are caught from the moment of the call.
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -39,7 +39,8 @@ fn colour_of(state: &str) -> Option<AnsiColor> {
 }
 
 pub fn state(value: &Value) -> String {
-    let (text, colour) = (line(value), colour_of(value.as_str().unwrap_or_default()));
+    let text = line(value);
+    let colour = colour_of(value.as_str().unwrap_or_default());
     let style = BOLD.fg_color(colour.map(Into::into));
     format!("{style}{text}{style:#}")
 }
@@ -270,7 +271,8 @@ pub fn table(columns: &[&str], rows: &[Vec<String>]) -> Result<()> {
     let width_of =
         |at: usize| rows.iter().map(|row| row[at].chars().count()).chain([columns[at].len()]).max().unwrap_or(0) + 2;
     let mut shown: Vec<usize> = (0..columns.len()).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
-    let (mut table, last) = (Table::new(), columns.len() - 1);
+    let mut table = Table::new();
+    let last = columns.len() - 1;
     let is_prose = matches!(columns[last], "goal" | "data" | "text" | "last_error");
     let fits = |shown: &[usize]| {
         let needed: usize =

@@ -30,8 +30,10 @@ impl Task {
     fn apply_change(&mut self, event: &Event) {
         match &event.change {
             Change::Created(charter) => {
-                (self.id, self.created_at) = (event.task_id.clone(), event.at);
-                (self.creator, self.owner) = (event.actor.clone(), event.actor.clone());
+                self.id = event.task_id.clone();
+                self.created_at = event.at;
+                self.creator = event.actor.clone();
+                self.owner = event.actor.clone();
                 self.participants.push(event.actor.clone());
                 self.adopt(charter);
             }
@@ -58,13 +60,15 @@ impl Task {
             Change::Reassigned { offer, owner, .. } => {
                 self.change_owner(owner);
                 self.end_escalation();
-                (self.phase, self.granted) = (State::Open, false);
+                self.phase = State::Open;
+                self.granted = false;
                 self.clear(&[Attention::FailingEvidence]);
                 self.stand(offer);
             }
             Change::Accepted { .. } => self.accept(event),
             Change::Declined(_) | Change::Withdrawn(_) => {
-                (self.offer, self.pause) = (None, None);
+                self.offer = None;
+                self.pause = None;
                 self.phase = std::mem::take(&mut self.phase_before_offer);
             }
             Change::Started { .. } => {
@@ -74,7 +78,9 @@ impl Task {
                 self.phase = State::InProgress;
             }
             Change::ResultSubmitted(result) => {
-                (self.phase, self.result, self.contributed) = (State::ReadyForRetest, Some(result.clone()), true);
+                self.phase = State::ReadyForRetest;
+                self.result = Some(result.clone());
+                self.contributed = true;
                 use Attention::*;
                 self.clear(&[HandoffNotAllowed, SlaBreached, FailingEvidence, DeployedWithoutResult]);
             }
@@ -137,8 +143,11 @@ impl Task {
         let Charter { goal, terms, next_required, authority, users, open_dependencies } = charter.clone();
         push_new(&mut self.participants, &terms.verifier);
         self.next_required = next_required.or(self.next_required.take());
-        (self.goal, self.terms, self.authority) = (goal, terms, authority);
-        (self.users, self.open_dependencies) = (users, open_dependencies);
+        self.goal = goal;
+        self.terms = terms;
+        self.authority = authority;
+        self.users = users;
+        self.open_dependencies = open_dependencies;
     }
 
     fn stand(&mut self, offer: &Offer) {
@@ -153,7 +162,9 @@ impl Task {
             }
         }
         push_new(&mut self.participants, &offer.to_role);
-        (self.phase, self.offer, self.pause) = (State::Offered, Some(offer.clone()), None);
+        self.phase = State::Offered;
+        self.offer = Some(offer.clone());
+        self.pause = None;
         self.offers_made += 1;
         self.clear(&[Attention::HandoffNotAllowed]);
     }
@@ -165,9 +176,12 @@ impl Task {
         self.seat(event);
         self.counts.hops += u32::from(offer.route.costs_hop());
         self.contributed = false;
-        (self.phase, self.phase_before_offer) = (State::Accepted, State::Open);
-        (self.hop_goal, self.next_required) = (offer.goal, Some(offer.next_required));
-        (self.authority, self.granted) = (offer.authority.denying(&self.authority.denied_actions), true);
+        self.phase = State::Accepted;
+        self.phase_before_offer = State::Open;
+        self.hop_goal = offer.goal;
+        self.next_required = Some(offer.next_required);
+        self.authority = offer.authority.denying(&self.authority.denied_actions);
+        self.granted = true;
         self.clear(&[Attention::SlaBreached]);
     }
 
@@ -200,7 +214,10 @@ impl Task {
 
     fn end(&mut self, phase: State) {
         self.unseat();
-        (self.phase, self.offer, self.pause, self.escalation) = (phase, None, None, None);
+        self.phase = phase;
+        self.offer = None;
+        self.pause = None;
+        self.escalation = None;
         self.former_holders.clear();
         self.attention.clear();
     }
@@ -213,7 +230,8 @@ impl Task {
         let wrote_it =
             |holder: &&mut Holder| holder.seat.token_id == event.token_id && holder.seat.instance == event.instance;
         if let Some(holder) = self.holder.as_mut().filter(wrote_it) {
-            (holder.last_seen, holder.lapsed) = (event.at, false);
+            holder.last_seen = event.at;
+            holder.lapsed = false;
             self.clear(&[Attention::LeaseLapsed]);
         }
     }
@@ -246,7 +264,8 @@ impl Task {
         if matches!(event.change, Accepted { .. }) {
             self.clocks = Clocks::default();
         }
-        (self.clocks.waiting_since, self.clocks.stalled) = (event.at, false);
+        self.clocks.waiting_since = event.at;
+        self.clocks.stalled = false;
         self.clear(&[Attention::Stalled]);
     }
 }

@@ -145,7 +145,8 @@ fn needs_tick(event: &Event, task: &Task) -> bool {
 
 /// The checks come in the order that the API promises.
 fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
-    let (task, caller) = (&draft.task, draft.caller);
+    let task = &draft.task;
+    let caller = draft.caller;
     let claims = check_claimed_roles(request, caller);
     if let Command::Offer(packet) = &request.command
         && claims.is_ok()

@@ -302,8 +302,10 @@ impl Record {
             }),
             Change::Resumed { answer, already_in, answers_question } => match self.exchanges.last_mut() {
                 Some(exchange) if *answers_question => {
-                    (exchange.answer, exchange.already_in) = (answer.clone(), already_in.clone());
-                    (exchange.seq, exchange.answered_by) = (seq, Some(event.actor.clone()));
+                    exchange.answer = answer.clone();
+                    exchange.already_in = already_in.clone();
+                    exchange.seq = seq;
+                    exchange.answered_by = Some(event.actor.clone());
                 }
                 _ => self.remarks.extend(answer.as_ref().map(remark)),
             },
@@ -323,7 +325,9 @@ impl Record {
             }
             Change::ActionFinished { key, outcome, detail } => {
                 if let Some(action) = self.actions.iter_mut().find(|action| action.key == *key) {
-                    (action.outcome, action.detail, action.seq) = (*outcome, detail.clone(), seq);
+                    action.outcome = *outcome;
+                    action.detail = detail.clone();
+                    action.seq = seq;
                 }
             }
             _ => {}
@@ -332,7 +336,9 @@ impl Record {
 
     fn settle_offer(&mut self, status: HandoffStatus, reason: Option<&String>, missing: &[String]) {
         if let Some(handoff) = self.handoffs.last_mut().filter(|handoff| handoff.status == HandoffStatus::Offered) {
-            (handoff.status, handoff.outcome_reason, handoff.missing) = (status, reason.cloned(), missing.to_vec());
+            handoff.status = status;
+            handoff.outcome_reason = reason.cloned();
+            handoff.missing = missing.to_vec();
         }
     }
 }

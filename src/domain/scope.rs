@@ -36,7 +36,8 @@ impl Scope {
 
     /// What both allow, less what either denies. An absent list narrows nothing.
     pub fn narrowed_by(&self, other: &Scope) -> Scope {
-        let (ours, theirs) = (self.allowances(), other.allowances());
+        let ours = self.allowances();
+        let theirs = other.allowances();
         let lists = [0, 1, 2].map(|i| match (ours[i], theirs[i]) {
             (Some(ours), Some(theirs)) => Some(intersection(ours, theirs)),
             (ours, theirs) => ours.clone().or_else(|| theirs.clone()),

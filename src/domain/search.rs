@@ -37,7 +37,9 @@ impl Default for Tokenizer {
 impl Tokenizer {
     /// The terms that a task must have, all of them, to match these texts.
     pub fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
-        let (mut terms, mut word, mut before) = (Vec::with_capacity(256), String::new(), None);
+        let mut terms = Vec::with_capacity(256);
+        let mut word = String::new();
+        let mut before = None;
         for c in texts.into_iter().flat_map(|text| text.chars().chain([' '])).map(narrow) {
             if c.is_ascii_alphanumeric() {
                 word.push(c.to_ascii_lowercase());

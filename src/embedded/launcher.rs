@@ -74,7 +74,8 @@ impl Launcher {
     /// Opens the log, locked. Every PostgreSQL process inherits that lock, so getting it means that those of an
     /// earlier run have all gone.
     pub fn claim_log(&self) -> Result<File> {
-        let (log, started) = (File::options().create(true).append(true).open(self.home.join("log"))?, Instant::now());
+        let log = File::options().create(true).append(true).open(self.home.join("log"))?;
+        let started = Instant::now();
         while log.try_lock().is_err() {
             ensure!(
                 started.elapsed().as_secs() < 60,

@@ -81,7 +81,8 @@ impl Postgres {
         }
         let child = run(&launcher, &binaries)?;
         let postmaster = Arc::new(Mutex::new(Postmaster { pid: Some(pid_of(&child)), is_stopping: false }));
-        let (socket_folder, supervised) = (launcher.socket_folder.clone(), (postmaster.clone(), binaries.clone()));
+        let socket_folder = launcher.socket_folder.clone();
+        let supervised = (postmaster.clone(), binaries.clone());
         let supervisor = Some(thread::spawn(move || supervise(launcher, supervised.1, child, &supervised.0)));
         Ok(Postgres {
             options: options(&socket_folder),
@@ -148,7 +149,8 @@ fn run(launcher: &Launcher, binaries: &Binaries) -> Result<Child> {
         .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
         .spawn()?;
     drop(command);
-    let (pid, started) = (child.id().to_string(), Instant::now());
+    let pid = child.id().to_string();
+    let started = Instant::now();
     loop {
         let pid_file = fs::read_to_string(launcher.home.join("data/postmaster.pid")).unwrap_or_default();
         if pid_file.lines().next() == Some(&pid)

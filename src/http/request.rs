@@ -70,8 +70,8 @@ impl Incoming {
     }
 
     pub async fn authenticate(&mut self, ledger: &Ledger) -> Result<Call> {
-        let (bearer, instance) =
-            (bearer(&self.parts.headers).map(String::from), self.identifying_header("taskledger-instance"));
+        let bearer = bearer(&self.parts.headers).map(String::from);
+        let instance = self.identifying_header("taskledger-instance");
         let mut call = ledger.authenticate(bearer.as_deref(), instance.as_deref()).await?;
         self.header("traceparent").into_iter().for_each(|traceparent| call.set_traceparent(traceparent));
         self.attribute_to(&call);
@@ -145,7 +145,8 @@ impl Incoming {
     /// Logs and counts the request. Neither has its query, body or token.
     pub fn finish(self, ledger: &Ledger, name: &'static str, outcome: Result<Response>) -> Response {
         let code = outcome.as_ref().err().map(|refusal| refusal.code);
-        let (mut response, seconds) = (outcome.into_response(), self.started.elapsed().as_secs_f64());
+        let mut response = outcome.into_response();
+        let seconds = self.started.elapsed().as_secs_f64();
         let given =
             self.header("x-request-id").filter(|id| id.len() <= 128 && id.bytes().all(|byte| byte.is_ascii_graphic()));
         let request_id = given.map_or_else(|| format!("{:016x}", rand::random::<u64>()), Into::into);
@@ -207,7 +208,8 @@ impl Unread {
     }
 
     async fn read(&mut self, limit: usize) -> Result<Vec<u8>> {
-        let (mut bytes, deadline) = (Vec::new(), Instant::now() + BODY_TIME);
+        let mut bytes = Vec::new();
+        let deadline = Instant::now() + BODY_TIME;
         while !self.body.is_end_stream() {
             let Some(piece) = self.next().await else { break };
             let piece = piece.ok().filter(|_| Instant::now() < deadline);

@@ -34,7 +34,8 @@ impl Ledger {
 
     /// Asked between two tries of the command, so that no lock is held while a gate thinks.
     async fn ask_gate(&self, call: &Call, request: &Request) -> Result<GateVerdict> {
-        let (roster, role) = (self.roster_since(std::time::Instant::now()).await?, &call.caller.role);
+        let roster = self.roster_since(std::time::Instant::now()).await?;
+        let role = &call.caller.role;
         let Some((url, secret)) = roster.team.role(role).handoff_gate.as_ref().zip(roster.gate_secrets.get(role))
         else {
             return Ok(GateVerdict { allow: true, reason: None });
@@ -54,7 +55,8 @@ impl Ledger {
                 .into_iter()
                 .for_each(|(field, value)| packet[field] = json!(packet[field].as_str().or(value.map(String::as_str))));
         }
-        (packet["task_id"], packet["from_role"]) = (json!(request.task_id), json!(role));
+        packet["task_id"] = json!(request.task_id);
+        packet["from_role"] = json!(role);
         Ok(self.outbound.ask_gate(url, secret, packet.to_string()).await)
     }
 

@@ -71,7 +71,8 @@ impl Ledger {
             if let Some(roster) = cached() {
                 return Ok(roster);
             }
-            let (asked, mut db) = (Instant::now(), self.worker().await?);
+            let asked = Instant::now();
+            let mut db = self.worker().await?;
             let revision = store::team::revision(&mut db).await?;
             self.roster_at(&mut db, revision, asked).await
         };

@@ -80,7 +80,9 @@ impl Ledger {
     ) -> Result<Deployment> {
         permit::posts_evidence(&call.caller)?;
         let mut write = begin_write!(self, call);
-        let (commit, reference, posted_by) = (hash(&commit), reference.trim().to_owned(), call.caller.role.clone());
+        let commit = hash(&commit);
+        let reference = reference.trim().to_owned();
+        let posted_by = call.caller.role.clone();
         let deployment = Deployment { id: new_id("dep"), commit, reference, posted_by, at: write.now };
         store::evidence::add_deployment(write.db(), &deployment).await?;
         store::links::nudge_commit(write.db(), &deployment.commit).await?;

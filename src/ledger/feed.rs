@@ -67,7 +67,8 @@ impl Ledger {
         let mut scanning_since = Instant::now();
         loop {
             let mut db = self.reader().await?;
-            let (from, end) = (reached.position, store::feed::mark_at(&mut db, reached.position + STRIDE).await?);
+            let from = reached.position;
+            let end = store::feed::mark_at(&mut db, reached.position + STRIDE).await?;
             let entries =
                 store::feed::entries(&mut db, (from, end.position), limited_to(&wait.caller), query.paging.size())
                     .await?;
@@ -117,7 +118,8 @@ impl Ledger {
             };
             // After a long absence, listing all that waits is cheaper than finding what is new among it.
             let news = news.filter(|(from, to)| to - from <= STRIDE);
-            let (size, was_partway) = (query.paging.size() as usize, last.is_some());
+            let size = query.paging.size() as usize;
+            let was_partway = last.is_some();
             let mut tasks = store::listing::inbox(&mut db, &call.caller.role, news, last, size as u32 + 1).await?;
             drop(db);
             if tasks.len() > size {

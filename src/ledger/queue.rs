@@ -29,7 +29,8 @@ impl Queue {
     pub async fn gather(&self, jobs: &mut Vec<Job>) -> InFlight<'_> {
         let mut receiver = self.receiver.lock().await;
         receiver.recv_many(jobs, MAX_BATCH).await;
-        let (mut in_flight, mut patience) = (self.in_flight.subscribe(), std::pin::pin!(sleep(GATHERING_LIMIT)));
+        let mut in_flight = self.in_flight.subscribe();
+        let mut patience = std::pin::pin!(sleep(GATHERING_LIMIT));
         while jobs.len() < MAX_BATCH.min(*in_flight.borrow_and_update()) {
             let room = MAX_BATCH - jobs.len();
             tokio::select! {

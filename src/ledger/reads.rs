@@ -59,7 +59,9 @@ impl Ledger {
     }
 
     pub async fn context(&self, call: &Call, OnTask { task_id, rest }: OnTask<PackQuery>) -> Result<Context> {
-        let (roster, caller, mut db) = (self.roster().await?, call.caller.clone(), self.reader().await?);
+        let roster = self.roster().await?;
+        let caller = call.caller.clone();
+        let mut db = self.reader().await?;
         let task = visible_task(&mut db, &caller, &task_id).await?;
         let Dossier { task, record, children, evidence } = dossier(&mut db, task).await?;
         drop(db);
@@ -86,7 +88,8 @@ impl Ledger {
     }
 
     pub async fn list(&self, call: &Call, query: TaskFilter) -> Result<Page<Summary>> {
-        let (tasks, roster) = (self.tasks(call, query).await?, self.roster().await?);
+        let tasks = self.tasks(call, query).await?;
+        let roster = self.roster().await?;
         Ok(tasks.map(|task| Summary::of(&task, &call.caller, &roster.team)))
     }
 
@@ -126,7 +129,8 @@ impl Ledger {
 
     async fn events_of_type(&self, call: &Call, on: OnTask<History>, kind: Option<&str>) -> Result<Page<Event>> {
         let OnTask { task_id, rest: History { after_seq, paging } } = on;
-        let (after, mut db) = (decode(paging.cursor.as_ref())?.or(after_seq).unwrap_or(0), self.reader().await?);
+        let after = decode(paging.cursor.as_ref())?.or(after_seq).unwrap_or(0);
+        let mut db = self.reader().await?;
         visible_task(&mut db, &call.caller, &task_id).await?;
         Ok(page(store::events::page(&mut db, &task_id, kind, after, paging.size() + 1).await?, &paging, |event| {
             event.seq
@@ -171,7 +175,8 @@ impl Ledger {
 
     pub async fn me(&self, Call { caller, .. }: &Call, _: Nothing) -> Result<Me> {
         let roster = self.roster().await?;
-        let (team, role) = (&roster.team, roster.team.role(&caller.role).clone());
+        let team = &roster.team;
+        let role = roster.team.role(&caller.role).clone();
         let tasks = store::listing::owned_by(&mut *self.reader().await?, &caller.role, HELD_TASKS_SHOWN + 1).await?;
         Ok(Me {
             more_tasks: tasks.len() > HELD_TASKS_SHOWN as usize,

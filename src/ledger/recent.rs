@@ -69,7 +69,8 @@ impl Recent {
         memory.latest = memory.latest.max(now);
         for TaskChange { before, after: task, digests, .. } in changes {
             memory.bytes += size_of_val(digests.as_deref().unwrap_or_default());
-            let (revision, has_children) = (written.revision, before.is_some_and(|read| read.has_children));
+            let revision = written.revision;
+            let has_children = before.is_some_and(|read| read.has_children);
             match task.has_ended() {
                 true => memory.tasks.remove(&task.id),
                 false => memory.tasks.insert(task.id.clone(), (Read { task, revision, has_children }, digests)),

@@ -41,7 +41,8 @@ impl Ledger {
     }
 
     async fn add_session(&self, token_hash: &[u8], is_link: bool) -> Result<String> {
-        let (secret, now) = (random_secret(), self.now());
+        let secret = random_secret();
+        let now = self.now();
         let ends = now + if is_link { LINK_TIME } else { SESSION_TIME };
         store::sessions::add(&mut *self.reader().await?, &Sha256::digest(&secret), token_hash, is_link, now, ends)
             .await?;

@@ -41,7 +41,8 @@ impl Ledger {
         if !group_by.iter().all(is_grouping) {
             return Err(Refusal::invalid("`group_by` must be `role`, `handoff` or `label:KEY`."));
         }
-        let (head, mut indexed) = (self.published().await.position, self.signals.indexed.subscribe());
+        let head = self.published().await.position;
+        let mut indexed = self.signals.indexed.subscribe();
         if *indexed.borrow() < head {
             self.signals.index_wanted.notify_one();
             let _ = tokio::time::timeout(CATCH_UP, indexed.wait_for(|position| *position >= head)).await.map(drop);

@@ -133,7 +133,8 @@ impl Ledger {
     }
 
     pub async fn issue_token(&self, call: &Call, wanted: NewToken) -> Result<IssuedToken> {
-        let (id, mut token) = (new_id("tok"), None);
+        let id = new_id("tok");
+        let mut token = None;
         let details = self.add_token(call, wanted, id.clone(), token.insert(call.derive_secret(&id))).await?;
         // A repeat gets the first call's token, whose secret it derives again: the secret itself is never stored.
         let token = token.filter(|_| details.id == id).unwrap_or_else(|| call.derive_secret(&details.id));

@@ -35,7 +35,8 @@ impl Ledger {
 
     /// Returns once everything that this replica has committed is in the feed, so that a caller reads its own writes.
     pub async fn published(&self) -> Mark {
-        let (committed, mut relayed) = (*self.signals.committed.borrow(), self.signals.relayed.subscribe());
+        let committed = *self.signals.committed.borrow();
+        let mut relayed = self.signals.relayed.subscribe();
         if relayed.borrow().0 < committed {
             self.signals.hurry.notify_one();
         }
@@ -61,8 +62,10 @@ impl Wait<'_> {
     /// Refuses as soon as the caller's token is revoked or expires.
     async fn during<T>(&mut self, awaited: impl Future<Output = T>) -> Result<Option<T>> {
         self.call.permit.lock().unwrap().take();
-        let (ledger, mut awaited) = (self.ledger, pin!(awaited));
-        let (mut roster, mut outcome) = (ledger.directory.roster.subscribe(), None);
+        let ledger = self.ledger;
+        let mut awaited = pin!(awaited);
+        let mut roster = ledger.directory.roster.subscribe();
+        let mut outcome = None;
         loop {
             self.caller = ledger.reauthenticate(&self.caller.seat).await?;
             if let Some(outcome) = outcome {

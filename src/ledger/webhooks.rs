@@ -69,7 +69,8 @@ impl Ledger {
 
     pub async fn deliveries(&self, call: &Call, OnTask { task_id, rest }: OnTask<Paging>) -> Result<Page<Delivery>> {
         self.published().await;
-        let (after, mut db) = (decode(rest.cursor.as_ref())?.unwrap_or_default(), self.reader().await?);
+        let after = decode(rest.cursor.as_ref())?.unwrap_or_default();
+        let mut db = self.reader().await?;
         visible_task(&mut db, &call.caller, &task_id).await?;
         let deliveries = store::deliveries::of_task(&mut db, &task_id, after, rest.size() + 1).await?;
         Ok(page(deliveries, &rest, |delivery| (delivery.position, delivery.id.clone())))

@@ -181,6 +181,7 @@ fn task_ids(jobs: &[Job], wanted: impl Fn(&Request) -> bool) -> Vec<&str> {
 }
 
 async fn read(db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Snapshot> {
-    let (ids, adding) = (task_ids(jobs, |_| true), task_ids(jobs, |request| request.command.adds_entries()));
+    let ids = task_ids(jobs, |_| true);
+    let adding = task_ids(jobs, |request| request.command.adds_entries());
     store::snapshot::read(db, &ids, &adding, &jobs.iter().filter_map(|job| job.key).collect::<Vec<_>>()).await
 }

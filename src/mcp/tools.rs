@@ -138,7 +138,8 @@ impl Definition {
 
     fn tool(&self) -> Tool {
         let is_single = self.operations.len() == 1;
-        let (mut properties, mut required) = (Map::new(), Vec::new());
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         if !is_single {
             properties.insert("operation".into(), json!({"type": "string", "enum": self.choices()}));
             required.push("operation");

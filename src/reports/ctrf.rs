@@ -143,7 +143,8 @@ impl<R> Clipped<R> {
 impl<R: Read> Read for Clipped<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (count, mut kept) = (self.json.read(buffer)?, 0);
+            let count = self.json.read(buffer)?;
+            let mut kept = 0;
             for at in 0..count {
                 if let Some(byte) = self.filter(buffer[at])? {
                     buffer[kept] = byte;

@@ -31,7 +31,8 @@ struct Tap {
 }
 
 pub fn read(mut source: Source) -> Result<Findings, Unreadable> {
-    let (mut tap, mut line) = (Tap::default(), Vec::new());
+    let mut tap = Tap::default();
+    let mut line = Vec::new();
     loop {
         line.clear();
         let has_more = source.skip_to(b"\n", &mut line, LINE_BYTES_KEPT)?;

@@ -59,7 +59,9 @@ pub fn read(source: Source) -> Result<Findings, Unreadable> {
     let mut reader = Reader::from_reader(source);
     reader.config_mut().check_end_names = true;
     let (mut format, mut depth): (Option<Box<dyn Format>>, usize) = (None, 0);
-    let (mut tag, mut text, mut keep) = (Vec::new(), Vec::new(), 0);
+    let mut tag = Vec::new();
+    let mut text = Vec::new();
+    let mut keep = 0;
     loop {
         skip_text(reader.get_mut(), &mut text, keep)?;
         tag.clear();
@@ -106,7 +108,8 @@ pub fn read(source: Source) -> Result<Findings, Unreadable> {
             );
         }
         text.clear();
-        (depth, keep) = (depth.saturating_sub(1), 0);
+        depth = depth.saturating_sub(1);
+        keep = 0;
     }
 }
 

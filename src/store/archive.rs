@@ -122,7 +122,8 @@ pub async fn read(db: &mut PgConnection, file: impl Read) -> Result<i64> {
 }
 
 async fn load(db: &mut PgConnection, table: &str, lines: &mut impl BufRead) -> Result<()> {
-    let (mut copy, mut rows) = (db.copy_in_raw(&format!("copy \"{table}\" from stdin")).await?, Vec::new());
+    let mut copy = db.copy_in_raw(&format!("copy \"{table}\" from stdin")).await?;
+    let mut rows = Vec::new();
     loop {
         let start = rows.len();
         if lines.read_until(b'\n', &mut rows)? == 0 {

@@ -47,11 +47,14 @@ pub async fn run(db: &mut PgConnection, mut report: impl FnMut(String)) -> Resul
             coalesce(locked.resources, '{}') as locks
         from task left join (select task_id as id, array_agg(resource order by resource) as resources from lock group by 1) locked using (id)
         where id > $1 order by id limit 500";
-    let (mut after, mut tasks, mut events) = (String::new(), 0, 0);
+    let mut after = String::new();
+    let mut tasks = 0;
+    let mut events = 0;
     loop {
         let rows: Vec<Row> = sqlx::query_as(sql).bind(&after).fetch_all(&mut *db).await?;
         let Some(last) = rows.last() else { break };
-        (after, tasks) = (last.id.clone(), tasks + rows.len());
+        after = last.id.clone();
+        tasks = tasks + rows.len();
         for row in &rows {
             events += row.events.len();
             if let Some(fault) = fault_in(row).unwrap_or(Some("has a document that cannot be read")) {

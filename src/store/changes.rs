@@ -97,7 +97,8 @@ pub async fn write(
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
     let tags: Vec<_> =
         changes.iter().flat_map(|c| listing::tags_gained(c).into_iter().map(|tag| (tag, &c.after))).collect();
-    let (docs, revision) = (column(changes, |c| to_doc(&c.after)), rand::random::<i64>());
+    let docs = column(changes, |c| to_doc(&c.after));
+    let revision = rand::random::<i64>();
     let (older_digests, newest_digests): (Vec<_>, Vec<_>) = changes.iter().map(digests::columns).unzip();
     let nudged = sqlx::query_scalar(WRITE)
         .bind(epoch)

@@ -17,8 +17,10 @@ pub(super) fn differ(change: &TaskChange) -> bool {
 
 /// Brings the `link` and `lock` rows in line with a changed task.
 pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
-    let (before, after) = (change.old(), &change.after);
-    let (old, new) = (before.map(Task::links).unwrap_or_default(), after.links());
+    let before = change.old();
+    let after = &change.after;
+    let old = before.map(Task::links).unwrap_or_default();
+    let new = after.links();
     let removals = old
         .iter()
         .filter(|link| !new.contains(link))
@@ -28,7 +30,8 @@ pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<(
     for (sql, link) in removals.chain(additions).collect::<Vec<_>>() {
         sqlx::query(sql).bind(&link.waiter).bind(&link.awaited).bind(<&str>::from(link.kind)).execute(&mut *db).await?;
     }
-    let (old, new) = (before.map(resources).unwrap_or_default(), resources(after));
+    let old = before.map(resources).unwrap_or_default();
+    let new = resources(after);
     if old != new {
         sqlx::query("delete from lock where resource = any($1)").bind(old).execute(&mut *db).await?;
         sqlx::query("insert into lock select unnest($1::text[]), $2").bind(new).bind(&after.id).execute(db).await?;

@@ -49,7 +49,8 @@ fn terms_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
 
 /// None of them is stored yet, which spares the write a lookup for each.
 pub(super) fn tags_gained(change: &TaskChange) -> Vec<String> {
-    let (before, TaskChange { after, events, .. }) = (change.old(), change);
+    let before = change.old();
+    let TaskChange { after, events, .. } = change;
     let mut tags = terms_only_in(after, before);
     tags.extend(before.is_none().then(|| ALL.to_owned()));
     if after.has_ended() && !before.is_some_and(Task::has_ended) {
@@ -76,7 +77,8 @@ pub(super) fn loses_tags(change: &TaskChange) -> bool {
 }
 
 pub(super) async fn drop_lost_tags(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
-    let (lost, after) = (tags_lost(change), &change.after);
+    let lost = tags_lost(change);
+    let after = &change.after;
     if !lost.is_empty() {
         let query = sqlx::query("delete from tag where tag = any($1) and created_at = $2 and task_id = $3");
         query.bind(lost).bind(after.created_at).bind(&after.id).execute(db).await?;

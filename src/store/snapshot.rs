@@ -58,11 +58,14 @@ pub async fn read(db: &mut PgConnection, ids: &[&str], with_digests: &[&str], ke
         union all select 1, revision, doc, case when id = any($2) then older_digests || newest_digests end, null, null,
             (select true from link where waiter = id and kind = 'child' limit 1) from task where id = any($1)
         union all select 2, request_digest, doc, uuid_send(key), null, null, null from reply where key = any($3)";
-    let (asked, keys) = (Instant::now(), keys.iter().map(|key| key.id).collect::<Vec<_>>());
+    let asked = Instant::now();
+    let keys = keys.iter().map(|key| key.id).collect::<Vec<_>>();
     let rows = sqlx::query(sql).bind(ids).bind(with_digests).bind(keys).fetch_all(db).await?;
     let of_kind = |kind: i32| rows.iter().filter(move |row| row.get::<i32, _>(0) == kind);
     let ledger = of_kind(0).next().ok_or(sqlx::Error::RowNotFound)?;
-    let (epoch, team_revision, time) = (ledger.try_get(1)?, ledger.try_get(4)?, ledger.try_get(5)?);
+    let epoch = ledger.try_get(1)?;
+    let team_revision = ledger.try_get(4)?;
+    let time = ledger.try_get(5)?;
     let mut snapshot = Snapshot::at(Moment { asked, epoch, team_revision, time, answered: Instant::now() });
     for row in of_kind(1) {
         let task: Task = from_doc(row.try_get(2)?)?;

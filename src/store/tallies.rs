@@ -21,8 +21,8 @@ impl Changes {
     /// `sign` is 1 to add a task's contribution, and -1 to take an outdated one back.
     pub fn count(&mut self, created_at: Time, contribution: &Contribution, sign: i128) {
         for (is_day, span) in [(true, DAY), (false, MINUTE)] {
-            let (start, audience) =
-                (created_at.duration_trunc(span).unwrap_or(created_at), contribution.audience.join(" "));
+            let start = created_at.duration_trunc(span).unwrap_or(created_at);
+            let audience = contribution.audience.join(" ");
             for (grouping, group, tally) in contribution.groups() {
                 self.0.entry((grouping, is_day, start, audience.clone(), group.into())).or_default().add(tally, sign);
             }

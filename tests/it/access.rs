@@ -88,8 +88,8 @@ async fn only_the_documented_pages_are_open() {
 #[tokio::test]
 async fn a_task_is_absent_for_those_who_may_not_see_it() {
     let app = App::start().await;
-    let (stranger, reader) =
-        (app.admin.role("stranger", json!({})).await, app.admin.role("reader", json!({"reads_all": true})).await);
+    let stranger = app.admin.role("stranger", json!({})).await;
+    let reader = app.admin.role("reader", json!({"reads_all": true})).await;
     let ci = app.admin.role("ci", json!({"kind": "ci", "reads_all": true})).await;
     app.offered().await;
     app.server.ledger.published().await;

@@ -44,7 +44,8 @@ async fn a_session_is_private_and_ends_with_its_token_or_a_sign_out() {
     assert!(signed_in.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
     with_cookie_of(&signed_in, &anyone.url).get("/tasks").await.refused(401, "unauthenticated");
 
-    let ((leaving, csrf), (revoked, _)) = (sign_in(&app.admin).await, sign_in(&app.backend).await);
+    let (leaving, csrf) = sign_in(&app.admin).await;
+    let (revoked, _) = sign_in(&app.backend).await;
     submit(&leaving, "/board/logout", &[("_csrf", &csrf)]).await;
     app.admin.delete(&format!("/tokens/{}", app.backend.token_id)).await.ok();
     assert_eq!([leaving.get("/board").await.status, revoked.get("/board").await.status], [303, 303]);
@@ -53,9 +54,11 @@ async fn a_session_is_private_and_ends_with_its_token_or_a_sign_out() {
 #[tokio::test]
 async fn a_link_signs_in_once_and_expires() {
     let app = App::start().await;
-    let (shell, anyone) = (Shell::of(&app.admin), Agent::new(&app.server.url(), ""));
+    let shell = Shell::of(&app.admin);
+    let anyone = Agent::new(&app.server.url(), "");
     let link = async || shell.run("taskledger board").await.ok().trim().strip_prefix(&anyone.url).unwrap().to_owned();
-    let (used, late) = (link().await, link().await);
+    let used = link().await;
+    let late = link().await;
     assert_eq!(with_cookie_of(&anyone.get(&used).await, &anyone.url).get("/board").await.status, 200);
     app.pass(601).await;
     assert_eq!([anyone.get(&used).await.status, anyone.get(&late).await.status], [401, 401]);
@@ -65,10 +68,10 @@ async fn a_link_signs_in_once_and_expires() {
 async fn forms_need_their_token_and_the_apis_rules_hold() {
     let app = App::start().await;
     app.offered().await;
-    let ((admin, csrf), (stranger, own_csrf)) =
-        (sign_in(&app.admin).await, sign_in(&app.admin.role("stranger", json!({})).await).await);
-    let (path, cancel) =
-        (format!("/board/tasks/{TASK}/cancel"), |csrf| [("_csrf", csrf), ("_version", "2"), ("reason", "No")]);
+    let (admin, csrf) = sign_in(&app.admin).await;
+    let (stranger, own_csrf) = sign_in(&app.admin.role("stranger", json!({})).await).await;
+    let path = format!("/board/tasks/{TASK}/cancel");
+    let cancel = |csrf| [("_csrf", csrf), ("_version", "2"), ("reason", "No")];
     assert_eq!(submit(&admin, &path, &cancel("")).await.status, 403);
     assert_eq!(submit(&admin, &path, &cancel(&own_csrf)).await.status, 403);
     assert_eq!(submit(&admin.with("sec-fetch-site", "same-site"), &path, &cancel(&csrf)).await.status, 403);
@@ -119,7 +122,8 @@ async fn a_stale_form_keeps_what_was_typed_and_an_amendment_sends_only_what_was_
 
 #[tokio::test]
 async fn metrics_and_logs_tell_what_happened_and_hold_no_secret() {
-    let (home, database) = (tempfile::tempdir().unwrap(), Database::create().await);
+    let home = tempfile::tempdir().unwrap();
+    let database = Database::create().await;
     let log = std::fs::File::create(home.path().join("log")).unwrap();
     let served = Served::start(
         process::serve(home.path())

@@ -76,7 +76,8 @@ async fn hooks_show_the_inbox_name_unfinished_work_and_never_break_the_agent() {
     let shell = Shell::of(&app.backend);
     let hook =
         async |input: Value, flags: &str| shell.run(&format!("echo '{input}' | taskledger hook {flags}")).await.ok();
-    let (start, stop) = (json!({"hook_event_name": "SessionStart"}), json!({"hook_event_name": "Stop"}));
+    let start = json!({"hook_event_name": "SessionStart"});
+    let stop = json!({"hook_event_name": "Stop"});
     assert_eq!(hook(stop.clone(), "").await, "");
     app.in_progress().await;
     for _ in 0..30 {

@@ -135,7 +135,8 @@ async fn across_the_promotion_of_a_synchronous_standby() {
     let (_standby, standby_port) = host.postgres("standby", "").await;
     let address = Proxy::start(Target::Tcp(([127, 0, 0, 1], port).into())).await;
     let served = host.serve(&url(address.address.port())).await;
-    let (admin, mut acknowledged) = (&served.admin, Vec::new());
+    let admin = &served.admin;
+    let mut acknowledged = Vec::new();
     let writing = async {
         while acknowledged.len() < 300 {
             let id = format!("t{}", acknowledged.len());
@@ -167,7 +168,8 @@ async fn across_the_promotion_of_a_synchronous_standby() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL 18's programs, in TASKLEDGER_TEST_PG18"]
 async fn a_backup_crosses_major_versions_both_ways() {
-    let (shell, newest) = (Shell::of(&Agent::new("", "")), std::env::var("TASKLEDGER_TEST_PG18").unwrap());
+    let shell = Shell::of(&Agent::new("", ""));
+    let newest = std::env::var("TASKLEDGER_TEST_PG18").unwrap();
     let served = Served::start(&mut process::serve(shell.home.path())).await;
     exercise(&served, &served).await;
     served.stop(Signal::SIGTERM).await;
@@ -193,7 +195,8 @@ async fn a_full_disk_gives_errors_and_no_damage() {
             .stderr(Stdio::null()),
     )
     .await;
-    let (admin, mut acknowledged) = (&served.admin, Vec::new());
+    let admin = &served.admin;
+    let mut acknowledged = Vec::new();
     let bulk = || json!({"artifacts": (0..20).map(|_| json!({"ref": (0..900).map(|_| format!("{:x}", rand::random::<u128>())).collect::<String>()})).collect::<Vec<_>>()});
     for id in (0..500).map(|number| format!("t{number}")) {
         let reply = admin.create(&id, bulk()).await;

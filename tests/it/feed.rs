@@ -41,7 +41,9 @@ async fn a_follower_gets_concurrent_writes_from_two_replicas_once_and_in_order()
         }
     }));
     let following = async {
-        let (mut latest, mut count, mut after) = (HashMap::new(), 0, String::new());
+        let mut latest = HashMap::new();
+        let mut count = 0;
+        let mut after = String::new();
         while count < 120 {
             let page = agents[1].get(&format!("/events?limit=7&wait=30&after={after}")).await.ok();
             for item in page["items"].as_array().unwrap() {

@@ -102,7 +102,8 @@ async fn usage_past_the_budget_is_recorded_and_escalates() {
 
 #[tokio::test]
 async fn a_gate_sees_the_signed_packet_and_fails_closed() {
-    let (app, mut gate) = (App::start().await, Receiver::start().await);
+    let app = App::start().await;
+    let mut gate = Receiver::start().await;
     let gated = app.admin.role("gated", json!({"handoff_gate": gate.url})).await.keyed("offer-1");
     let secret = app.admin.get("/roles/gated").await.ok()["gate_secret"].clone();
     Agent::new(&gated.url, &gated.token).create("t", json!({})).await.ok();

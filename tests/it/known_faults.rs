@@ -70,7 +70,8 @@ async fn no_update_is_lost() {
 #[tokio::test]
 async fn a_replaced_holder_keeps_nothing_and_writes_nothing() {
     let app = App::start().await;
-    let (first, second) = (&app.backend, app.admin.token(json!({"role": "backend-agent"})).await);
+    let first = &app.backend;
+    let second = app.admin.token(json!({"role": "backend-agent"})).await;
     for (task, releases) in [("released", true), ("lapsed", false)] {
         app.frontend
             .create(task, packet("backend-agent", json!({"authority": {"allowed_tools": ["shell"]}})))
@@ -150,10 +151,8 @@ async fn a_worker_cannot_approve_itself() {
 #[tokio::test]
 async fn self_review_is_by_token_among_humans_and_marked_where_allowed() {
     let app = App::start().await;
-    let (human, trusted) = (
-        app.admin.role("lead", json!({"kind": "human"})).await,
-        app.admin.role("solo", json!({"may_review_own": true})).await,
-    );
+    let human = app.admin.role("lead", json!({"kind": "human"})).await;
+    let trusted = app.admin.role("solo", json!({"may_review_own": true})).await;
     let pass = json!({"passed": true, "tested": COMMIT});
     for (task, worker) in [("by-human", &human), ("by-trusted", &trusted)] {
         worker.create(task, json!({})).await.ok();
@@ -187,13 +186,15 @@ async fn a_misspelled_field_is_named_with_the_right_one() {
 #[tokio::test]
 async fn a_retry_makes_no_copy() {
     let app = App::start().await;
-    let (keyed, replica) = (app.frontend.keyed("create-1"), app.replica().await);
+    let keyed = app.frontend.keyed("create-1");
+    let replica = app.replica().await;
     let senders = [keyed.clone(), keyed.at(&replica.url()), keyed.clone(), app.frontend.keyed("\"create-1\"")];
     let creates = join_all(senders.iter().map(|agent| agent.post("/tasks", packet("backend-agent", json!({}))))).await;
     assert!(creates.iter().all(|reply| reply.status == 201 && reply.text == creates[0].text), "{creates:?}");
     assert_eq!(app.database.number("select count(*) from task").await, 1);
 
-    let (task, accepting) = (creates[0].body["task_id"].as_str().unwrap(), app.backend.keyed("accept-1"));
+    let task = creates[0].body["task_id"].as_str().unwrap();
+    let accepting = app.backend.keyed("accept-1");
     let first = accepting.note(task, "accept", json!({"expected_version": 2, "actor": "backend-agent"})).await.ok();
     app.backend.send(task, "start", json!({})).await.ok();
     assert_eq!(
@@ -219,8 +220,8 @@ async fn a_repeated_claim_or_token_request_gets_its_first_answer() {
     assert_eq!(claiming.post("/claim", json!({})).await.ok(), first);
 
     let issuing = app.admin.keyed("token-1");
-    let (one, again) =
-        (issuing.token(json!({"role": "backend-agent"})).await, issuing.token(json!({"role": "backend-agent"})).await);
+    let one = issuing.token(json!({"role": "backend-agent"})).await;
+    let again = issuing.token(json!({"role": "backend-agent"})).await;
     assert_eq!((&one.token, &one.token_id), (&again.token, &again.token_id));
     again.get("/me").await.ok();
     assert_eq!(app.database.number("select count(*) from (select doc from reply union all select doc from token) d where doc like '%\"tl\\_%'").await, 0);

@@ -100,7 +100,8 @@ async fn it_needs_a_token_and_refuses_other_origins() {
 /// Starts `script` as a stdio server, and gives the text of its answer to `read` `me`.
 pub async fn who_am_i(shell: &Shell, script: &str) -> String {
     let mut server = shell.command(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut input = server.stdin.take().unwrap();
+    let mut output = BufReader::new(server.stdout.take().unwrap()).lines();
     let hello = request(
         "initialize",
         json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),

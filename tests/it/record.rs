@@ -152,7 +152,8 @@ async fn children_and_follow_ups_start_with_the_live_record_less_the_criteria() 
 async fn lists_page_through_old_matches_and_through_an_owners_live_and_ended_tasks() {
     let app = App::start().await;
     for number in 0..100 {
-        let (id, goal) = (format!("t{number}"), if number < 3 { "A rare zebra" } else { "A common horse" });
+        let id = format!("t{number}");
+        let goal = if number < 3 { "A rare zebra" } else { "A common horse" };
         app.frontend.create(&id, json!({"goal": goal})).await.ok();
     }
     app.frontend.send("t1", "cancel", because("Not needed")).await.ok();

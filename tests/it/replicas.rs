@@ -46,9 +46,11 @@ async fn a_child_or_a_red_report_from_another_replica_stops_a_result() {
     let app = App::start().await;
     let replica = app.replica().await;
     let url = replica.url();
-    let (backend, ci) = (app.backend.at(&url), app.admin.role("ci", json!({"kind": "ci"})).await.at(&url));
+    let backend = app.backend.at(&url);
+    let ci = app.admin.role("ci", json!({"kind": "ci"})).await.at(&url);
     for round in 0..ROUNDS {
-        let (id, commit) = (format!("task-{round}"), format!("{round:07x}abc"));
+        let id = format!("task-{round}");
+        let commit = format!("{round:07x}abc");
         accepted(&app, &id).await;
         let code = if round % 2 == 0 {
             backend.create(&format!("child-{round}"), json!({"parent": id})).await.ok();
@@ -84,8 +86,8 @@ async fn a_token_that_another_replica_has_revoked_writes_nothing() {
     let admin = app.admin.at(&replica.url());
     app.admin.role("ci", json!({"kind": "ci"})).await;
     for id in (0..ROUNDS).map(|round| format!("task-{round}")) {
-        let (ci, frontend) =
-            (app.admin.token(json!({"role": "ci"})).await, app.admin.token(json!({"role": "frontend-agent"})).await);
+        let ci = app.admin.token(json!({"role": "ci"})).await;
+        let frontend = app.admin.token(json!({"role": "frontend-agent"})).await;
         frontend.create(&id, json!({})).await.ok();
         assert_eq!(admin.delete(&format!("/tokens/{}", frontend.token_id)).await.status, 204);
         frontend.note(&id, "start", at_version(1, json!({}))).await.refused(401, "unauthenticated");

@@ -130,7 +130,8 @@ fn failures_keep_their_words_and_resolve_no_entity() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn hostile_and_huge_reports_leave_memory_flat() {
-    let (home, database) = (tempfile::tempdir().unwrap(), Database::create().await);
+    let home = tempfile::tempdir().unwrap();
+    let database = Database::create().await;
     let served = Served::start(process::serve(home.path()).env("TASKLEDGER_DATABASE_URL", database.url())).await;
     let peak_kilobytes = || {
         let status = std::fs::read_to_string(format!("/proc/{}/status", served.child.id().unwrap())).unwrap();
@@ -141,7 +142,8 @@ async fn hostile_and_huge_reports_leave_memory_flat() {
     };
     let upload = async |file: String| served.admin.post_text("/reports?commit=4d7e9b1&name=unit", file).await;
     upload("1..0".into()).await.ok();
-    let (before, bulk) = (peak_kilobytes(), "x".repeat(40 << 20));
+    let before = peak_kilobytes();
+    let bulk = "x".repeat(40 << 20);
     for file in [
         format!("<testsuite><testcase><failure>{bulk}</failure></testcase></testsuite>"),
         format!("<testsuite><testcase><failure><![CDATA[{bulk}]]></failure></testcase></testsuite>"),

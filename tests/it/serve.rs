@@ -22,10 +22,12 @@ fn postmaster(home: &Path) -> u32 {
 async fn kill_9_loses_no_acknowledged_write_and_leaves_no_postgres() {
     let home = tempfile::tempdir().unwrap();
     let served = Served::start(&mut process::serve(home.path())).await;
-    let (pid, admin) = (postmaster(home.path()), served.admin.clone());
+    let pid = postmaster(home.path());
+    let admin = served.admin.clone();
     let (acknowledge, mut acknowledged) = tokio::sync::mpsc::unbounded_channel();
     for writer in 0..8 {
-        let (admin, acknowledge) = (admin.clone(), acknowledge.clone());
+        let admin = admin.clone();
+        let acknowledge = acknowledge.clone();
         tokio::spawn(async move {
             for id in (0..10_000).map(|number| format!("t{writer}-{number}")) {
                 let Ok(reply) = admin.request("POST", "/tasks").json(&json!({"task_id": id, "goal": "x"})).send().await
@@ -155,10 +157,12 @@ async fn a_download_is_verified_unpacked_and_kept() {
         })
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, cache) = (listener.local_addr().unwrap(), tempfile::tempdir().unwrap());
+    let address = listener.local_addr().unwrap();
+    let cache = tempfile::tempdir().unwrap();
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(mirror)).into_future());
     let fetch = async |from: &str| {
-        let (releases, cache) = (format!("http://{address}/{from}"), cache.path().to_owned());
+        let releases = format!("http://{address}/{from}");
+        let cache = cache.path().to_owned();
         tokio::task::spawn_blocking(move || download::fetch(&releases, &cache)).await.unwrap()
     };
     assert!(fetch("absent").await.unwrap_err().to_string().contains("404"));

@@ -22,7 +22,8 @@ fn assert_seconds(figures: &Value, expected: &[(&str, f64, u32)]) {
 /// at 600, where the SLA is breached; submitted at 1,000, failed at 1,100, submitted at 1,100, closed at 1,200.
 /// `solo`: 400 s of work and a retest by a human after 100. `again` follows it, hits its hop limit, and is canceled.
 async fn history(app: &App) -> Agent {
-    let (frontend, backend) = (&app.frontend, &app.backend);
+    let frontend = &app.frontend;
+    let backend = &app.backend;
     app.admin.put("/roles/backend-agent", json!({"can_handoff_to": ["*"], "finish_within_seconds": 1000})).await.ok();
     let database = app.admin.role("database-agent", json!({"finish_within_seconds": 200})).await;
     let decisions = json!([{"statement": "A", "why": "x", "evidence": "e"}, {"statement": "B", "why": "y"}]);

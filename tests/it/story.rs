@@ -8,7 +8,8 @@ use taskledger::domain::task::Task;
 
 #[tokio::test]
 async fn a_handoff_fails_a_retest_and_closes_with_every_step_delivered() {
-    let (app, mut receiver) = (App::start().await, Receiver::start().await);
+    let app = App::start().await;
+    let mut receiver = Receiver::start().await;
     let secret = app.admin.post("/subscriptions", json!({"url": receiver.url})).await.ok()["secret"].clone();
 
     let offered = app.frontend.post_text("/tasks", HANDOFF).await;

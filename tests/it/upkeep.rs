@@ -9,15 +9,16 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/forma
 
 #[tokio::test]
 async fn a_backup_moves_a_running_ledger_from_embedded_to_external() {
-    let (shell, external) = (Shell::of(&Agent::new("", "")), Database::create().await);
+    let shell = Shell::of(&Agent::new("", ""));
+    let external = Database::create().await;
     let source = Served::start(&mut process::serve(shell.home.path())).await;
     let (frontend, backend) = source.admin.standard_roles().await;
     frontend.post_text("/tasks", HANDOFF).await.ok();
     let accept = json!({"expected_version": 2});
     let accepted = backend.keyed("k").note(TASK, "accept", accept.clone()).await.ok();
     backend.note(TASK, "record", json!({"known_facts": ["a\ttab\n\\.\nand a back\\slash"]})).await.ok();
-    let (before, early) =
-        (backend.get(&format!("/tasks/{TASK}")).await.ok(), backend.get("/events").await.ok()["next_cursor"].clone());
+    let before = backend.get(&format!("/tasks/{TASK}")).await.ok();
+    let early = backend.get("/events").await.ok()["next_cursor"].clone();
     assert!(shell.run("taskledger backup ledger.backup && ls -l ledger.backup").await.ok().contains("-rw-------"));
     let fence = backend.note(TASK, "locks", json!({"resources": ["schema"]})).await.ok()["fence"].as_i64();
     let late = backend.get("/events").await.ok()["next_cursor"].clone();

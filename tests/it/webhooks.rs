@@ -78,7 +78,8 @@ async fn retry_after_is_heeded_and_410_disables() {
 #[tokio::test]
 async fn a_receiver_that_hangs_delays_no_other() {
     let app = App::start().await;
-    let ((_hanging, _), (mut healthy, _)) = (subscribed(&app, json!({})).await, subscribed(&app, json!({})).await);
+    let (_hanging, _) = subscribed(&app, json!({})).await;
+    let (mut healthy, _) = subscribed(&app, json!({})).await;
     futures_util::future::join_all((0..150).map(|_| app.frontend.post("/tasks", json!({"goal": "x"})))).await;
     for _ in 0..150 {
         healthy.next().await;
@@ -124,8 +125,8 @@ fn only_public_or_allowed_addresses_are_reachable() {
 
 #[tokio::test]
 async fn loopback_is_out_of_reach_by_default() {
-    let (app, mut receiver) =
-        (App::start_with(|settings| settings.webhook_allow.clear()).await, Receiver::start().await);
+    let app = App::start_with(|settings| settings.webhook_allow.clear()).await;
+    let mut receiver = Receiver::start().await;
     for host in ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "2130706433", "0x7f.1"] {
         let url = receiver.url.replace("127.0.0.1", host);
         app.admin.post("/subscriptions", json!({"url": url})).await.invalid("TASKLEDGER_WEBHOOK_ALLOW");

@@ -105,7 +105,8 @@ impl Cast<'_> {
     }
 
     async fn finished_task(&self, number: usize, dice: &mut StdRng) -> Result<()> {
-        let (id, is_solo) = (&format!("bug-{}", 101 + number), number.is_multiple_of(3));
+        let id = &format!("bug-{}", 101 + number);
+        let is_solo = number.is_multiple_of(3);
         let goal = format!("{} {}", PLACES[number % PLACES.len()], FAULTS[number % FAULTS.len()]);
         let decision = json!([{"statement": "Fix it in the service, not the client", "why": "Other clients have the same fault", "evidence": dice.random_bool(0.6).then_some("trace://req-5111")}]);
         let follows = (number % 11 == 10).then(|| format!("bug-{}", 100 + number));
@@ -137,8 +138,8 @@ impl Cast<'_> {
             .await?;
         }
         loop {
-            let (commit, tokens) =
-                (format!("{:07x}", dice.random_range(1 << 24..1u32 << 28)), dice.random_range(20_000..90_000));
+            let commit = format!("{:07x}", dice.random_range(1 << 24..1u32 << 28));
+            let tokens = dice.random_range(20_000..90_000);
             self.after(
                 dice.random_range(5..25),
                 worker,
@@ -158,7 +159,9 @@ impl Cast<'_> {
     }
 
     async fn live_tasks(&self) -> Result<()> {
-        let (frontend, backend, to_backend) = (&self.frontend, &self.backend, json!({"to_role": "backend-agent"}));
+        let frontend = &self.frontend;
+        let backend = &self.backend;
+        let to_backend = json!({"to_role": "backend-agent"});
         self.create("coupon-rounding", "Coupons of 12.5% round the wrong way in euros", to_backend.clone()).await?;
 
         let id = "lock-timeout-31";

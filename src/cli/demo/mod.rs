@@ -49,7 +49,8 @@ impl Demo {
                 );
             }
             lived_in::play(&server.ledger, &admin).await?;
-            let (link, url) = (admin.call::<Value>("board", json!({})).await?, server.url());
+            let link = admin.call::<Value>("board", json!({})).await?;
+            let url = server.url();
             render::print(&format!(
                 "\n{BOLD}The board:{BOLD:#} {url}{}\nOr sign in with the token {}\nCtrl-C stops it, and deletes the data.\n",
                 render::line(&link["path"]),
@@ -140,7 +141,8 @@ pub(super) async fn agent(admin: &Client, role: &str) -> Result<Client> {
 
 async fn story(admin: &Client) -> Result<()> {
     admin.call::<Value>("role apply", example(include_str!("../../../examples/teams/frontend-backend.yaml"))?).await?;
-    let (frontend, backend) = (&agent(admin, "frontend-agent").await?, &agent(admin, "backend-agent").await?);
+    let frontend = &agent(admin, "frontend-agent").await?;
+    let backend = &agent(admin, "backend-agent").await?;
     let mut stage = Stage::set(admin).await?;
     render::print(&format!(
         "A scratch ledger is at {}. The order export stalls, and the frontend agent has traced it to the backend.\n",

@@ -96,7 +96,8 @@ impl Agent {
 }
 
 async fn pass_on(mut from: ChildStdout, kept: Arc<Mutex<Vec<u8>>>) {
-    let (mut piece, mut stdout) = (vec![0; 16 * 1024], tokio::io::stdout());
+    let mut piece = vec![0; 16 * 1024];
+    let mut stdout = tokio::io::stdout();
     while let Ok(count @ 1..) = from.read(&mut piece).await {
         {
             let mut kept = kept.lock().unwrap();

@@ -60,17 +60,20 @@ impl Work {
         let mut client = connection.client()?;
         let slot = client.instance.is_none().then(|| take_slot(&client)).transpose()?;
         client.instance = client.instance.take().or(slot.as_ref().map(|(name, _)| name.clone()));
-        let (program, path) = (&self.command[0], std::env::var_os("PATH").unwrap_or_default());
+        let program = &self.command[0];
+        let path = std::env::var_os("PATH").unwrap_or_default();
         let mut folders = std::env::split_paths(&path).chain(program.contains('/').then(|| ".".into()));
         anyhow::ensure!(folders.any(|folder| folder.join(program).is_file()), "there is no program `{program}`");
         let repository = self.worktree.then(worktree::Repository::here).transpose()?;
         let (me, stop): (Me, _) = (client.call("me", json!({})).await?, CancellationToken::new());
-        let (signal, stopping) = (stop_signal()?, stop.clone());
+        let signal = stop_signal()?;
+        let stopping = stop.clone();
         tokio::spawn(async move { (signal.await, stopping.cancel()) });
         eprintln!("Working as {} ({}).", me.role, client.instance.as_deref().unwrap_or_default());
 
         // By task, the version at which the command had no usable answer. It is not run again until the task moves.
-        let (mut given_up, mut failures) = (HashMap::new(), 0);
+        let mut given_up = HashMap::new();
+        let mut failures = 0;
         while let Some(found) = stop.run_until_cancelled(self.find_work(&client, &given_up)).await {
             let Some(task) = found? else {
                 eprintln!("Nothing to claim.");

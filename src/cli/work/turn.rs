@@ -140,7 +140,8 @@ impl Turn<'_> {
         let name =
             ANSWERS.into_iter().find(|answer| name.as_str().is_some_and(|name| name.replace('_', "-") == *answer));
         let name = name.ok_or_else(|| unusable(&format!("`command` must be one of {}.", ANSWERS.join(", "))))?;
-        (body["task_id"], body["expected_version"]) = (json!(progress.task_id), json!(progress.version));
+        body["task_id"] = json!(progress.task_id);
+        body["expected_version"] = json!(progress.version);
         let task: Value = patiently(self.client, name, body)
             .await
             .map_err(|refusal| unusable(&format!("`{name}` was refused. {refusal}")))?;

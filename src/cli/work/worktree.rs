@@ -31,10 +31,8 @@ impl Repository {
         let in_use = File::create(locks.join(task_id))?;
         in_use.lock_shared()?;
         // A task's id may hold `..` or end in `.lock`, and a branch's name may not.
-        let (folder, branch) = (
-            format!("{}.worktrees/{task_id}", self.root.display()),
-            format!("taskledger/{}", task_id.replace('.', "%2E")),
-        );
+        let folder = format!("{}.worktrees/{task_id}", self.root.display());
+        let branch = format!("taskledger/{}", task_id.replace('.', "%2E"));
         if !Path::new(&folder).join(".git").exists() {
             git(&self.root, &["worktree", "prune"])?;
             match git(&self.root, &["rev-parse", "--verify", &format!("refs/heads/{branch}")]) {
@@ -61,8 +59,8 @@ impl Worktree {
         }
         let is_clean = git(&self.folder, &["status", "--porcelain", "--ignored", "--untracked-files=normal"])
             .is_ok_and(|changes| changes.is_empty());
-        let (is_on_branch, folder) =
-            (git(&self.folder, &["symbolic-ref", "HEAD"]).is_ok(), self.folder.display().to_string());
+        let is_on_branch = git(&self.folder, &["symbolic-ref", "HEAD"]).is_ok();
+        let folder = self.folder.display().to_string();
         if !(is_clean && is_on_branch && git(&self.root, &["worktree", "remove", &folder]).is_ok()) {
             anstream::eprintln!("Kept {folder}, which has work that no branch holds.");
         }

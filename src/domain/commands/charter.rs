@@ -53,7 +53,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn amend(&mut self, amendment: &Creation) -> Result<()> {
-        let (task, packet) = (&self.task, &amendment.packet);
+        let task = &self.task;
+        let packet = &amendment.packet;
         let does_the_work = task.is_taken_on() && task.is_owner_side(self.caller);
         if packet.authority.is_some() && !self.caller.is_human() {
             return Err(Code::Forbidden.because("Only a human may amend `authority`. To get one, send `escalate`."));
@@ -78,7 +79,8 @@ impl Draft<'_> {
         if had_criteria && packet.lists.acceptance.as_ref().is_some_and(Vec::is_empty) {
             return Err(Refusal::invalid("`acceptance` replaces the criteria, and at least one must remain."));
         }
-        (self.staged.retired, self.staged.sentiment) = (dropped, packet.sentiment);
+        self.staged.retired = dropped;
+        self.staged.sentiment = packet.sentiment;
         self.stage(packet.lists.entries())?;
         self.emit(Change::Amended {
             charter,
@@ -158,7 +160,8 @@ impl Draft<'_> {
             charter.terms.follows = Some(id.clone());
         }
         if let Some(ids) = &sent.depends_on {
-            (charter.terms.depends_on, charter.open_dependencies) = (vec![], vec![]);
+            charter.terms.depends_on = vec![];
+            charter.open_dependencies = vec![];
             for id in ids {
                 if self.related(id)?.phase != State::Closed {
                     push_new(&mut charter.open_dependencies, id);

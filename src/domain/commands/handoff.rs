@@ -155,7 +155,8 @@ impl Draft<'_> {
     }
 
     fn check_loops(&mut self, offer: &Offer) -> Result<()> {
-        let (task, to_role) = (&self.task, &offer.to_role);
+        let task = &self.task;
+        let to_role = &offer.to_role;
         let (code, cause, reason) = if offer.route.costs_hop() && task.counts.hops >= task.terms.max_hops {
             let reason = format!(
                 "`{}` offered the task to `{to_role}`, past `max_hops` of {}.",

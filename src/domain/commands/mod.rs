@@ -90,7 +90,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn enforce_bounce_limit(&mut self) {
-        let (bounces, limit) = (self.task.counts.bounces, self.task.terms.max_bounces);
+        let bounces = self.task.counts.bounces;
+        let limit = self.task.terms.max_bounces;
         if bounces > limit && self.events.iter().any(|(event, _)| event.change.is_bounce()) {
             self.escalate(
                 Cause::BounceLimit,
@@ -135,7 +136,8 @@ impl<'a> Draft<'a> {
             sentiment,
         };
         self.task.apply(&event);
-        (event.version, event.state) = (self.task.version, self.task.state());
+        event.version = self.task.version;
+        event.state = self.task.state();
         let news_for = event.news_for(&self.task);
         self.events.push((event, news_for));
     }

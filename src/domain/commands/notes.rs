@@ -57,7 +57,8 @@ impl<'a> Draft<'a> {
     pub(super) fn report_usage(&mut self, usage: Usage) -> Result<()> {
         may_talk(&self.task, self.caller)?;
         self.emit(Change::UsageReported(usage));
-        let (spent, budget) = (self.task.counts.spent, self.task.terms.budget);
+        let spent = self.task.counts.spent;
+        let budget = self.task.terms.budget;
         if let Some(limit) = budget.tokens.filter(|limit| spent.tokens > *limit) {
             self.escalate(Cause::Budget, format!("{} tokens are spent, and the budget is {limit}.", spent.tokens));
         } else if let Some(limit) = budget.cost.filter(|limit| spent.cost > *limit) {

@@ -9,7 +9,8 @@ use crate::domain::team::{RoleKind, unknown_role};
 
 impl Draft<'_> {
     pub(super) fn ask(&mut self, ask: &Ask) -> Result<()> {
-        let (task, team) = (&self.task, self.world.team);
+        let task = &self.task;
+        let team = self.world.team;
         let can_answer = |role: &&str| task.has_participant(role) || team.role(role).kind == RoleKind::Human;
         let waits_on = match &ask.to_role {
             Some(role) if can_answer(&role.as_str()) => role.clone(),
@@ -67,7 +68,8 @@ impl Draft<'_> {
 
     /// Whoever put the caller in this position; failing that, its human.
     fn natural_answerer(&self) -> &str {
-        let (task, me) = (&self.task, &self.caller.role);
+        let task = &self.task;
+        let me = &self.caller.role;
         let asker = task.pause.as_ref().filter(|pause| pause.by != *me).map(|pause| &pause.by);
         let answers_for_work = matches!(task.turn(), Some((Turn::Acceptance | Turn::Retest, _))) || task.owner != *me;
         let sender = if answers_for_work { Some(&task.owner) } else { task.sender.as_ref() };

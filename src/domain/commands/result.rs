@@ -74,7 +74,8 @@ impl Draft<'_> {
             );
             return Err(Code::MissingEvidence.because(detail).lacking(vec![COMMIT.into()]));
         }
-        let (evidence, commits) = (&self.world.facts.evidence, commits_in(artifacts));
+        let evidence = &self.world.facts.evidence;
+        let commits = commits_in(artifacts);
         if let Some(report) = evidence.failures(&commits).first() {
             let first = report.failures.first().map(|failure| format!(", first in `{}`", excerpt(&failure.name)));
             return Err(Code::FailingEvidence.because(format!(

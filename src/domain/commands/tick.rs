@@ -125,7 +125,8 @@ impl Draft<'_> {
         if self.task.phase == State::ReadyForRetest {
             return;
         }
-        let (record, created_at) = (self.loaded_record(), self.task.created_at);
+        let record = self.loaded_record();
+        let created_at = self.task.created_at;
         let recorded = record.live().filter_map(|filed| filed.entry.commit());
         let unsubmitted: Vec<_> =
             recorded.filter(|hash| !record.submitted_commits.iter().any(|sent| same_commit(sent, hash))).collect();

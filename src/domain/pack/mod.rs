@@ -90,12 +90,14 @@ fn tokens(text: &str) -> usize {
 
 impl Pack {
     pub fn build(source: Source, max_tokens: usize) -> Pack {
-        let (task, role) = (source.task, &source.caller.role);
+        let task = source.task;
+        let role = &source.caller.role;
         let (expected, next_call) = briefing::expectation(source);
         let (authority, authority_note) = briefing::authority(source);
         let candidates = sections::gather(source);
         let pack_with = |keep: &dyn Fn(usize, usize) -> bool| {
-            let (mut sections, mut omitted) = (Vec::new(), BTreeMap::new());
+            let mut sections = Vec::new();
+            let mut omitted = BTreeMap::new();
             for (at, (rank, section)) in candidates.iter().enumerate() {
                 let kept =
                     section.items.iter().enumerate().filter(|(item, _)| *rank == Rank::Always || keep(at, *item));

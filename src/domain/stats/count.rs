@@ -51,7 +51,8 @@ impl Counter {
     }
 
     fn take(&mut self, event: &Event) {
-        let (actor, owner) = (event.actor.as_str(), self.task.owner.clone());
+        let actor = event.actor.as_str();
+        let owner = self.task.owner.clone();
         let age = (event.at - self.task.created_at).num_milliseconds();
         let awaited = self
             .task
@@ -180,7 +181,8 @@ impl Counter {
 
     fn finish(mut self, came_back: bool) -> (Contribution, Task) {
         self.end_stint(matches!(self.task.phase, State::ReadyForRetest | State::Closed));
-        let (owner, handed_off) = (self.task.owner.clone(), self.counted.total.get(Count::Hops) > 0);
+        let owner = self.task.owner.clone();
+        let handed_off = self.counted.total.get(Count::Hops) > 0;
         self.add(&owner, Count::CameBack, came_back && self.task.phase == State::Closed);
         crate::domain::push_new(&mut self.owners, &self.task.creator);
         let Counter { mut counted, task, owners, .. } = self;
@@ -190,7 +192,8 @@ impl Counter {
             tally.bump(Count::Tasks, 1);
             tally.bump(Count::HandedOff, handed_off.into());
         }
-        (counted.audience, counted.labels) = (task.participants.clone(), task.terms.labels.clone());
+        counted.audience = task.participants.clone();
+        counted.labels = task.terms.labels.clone();
         counted.audience.sort();
         (counted, task)
     }

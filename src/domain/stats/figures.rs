@@ -69,7 +69,8 @@ impl Figures {
             rate: (sum(of) > 0).then(|| sum(&[count]) as f64 / sum(of) as f64),
         };
         let mean = |total, per_unit: f64, over| {
-            let (total, count) = (tally.get(total) as f64 / per_unit, sum(&[over]));
+            let total = tally.get(total) as f64 / per_unit;
+            let count = sum(&[over]);
             Mean { total, count, mean: (count > 0).then(|| total / count as f64) }
         };
         Figures {

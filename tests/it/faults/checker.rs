@@ -90,13 +90,15 @@ fn exactly_once(observed: &Observed, histories: &BTreeMap<&str, &[Stored]>) -> V
 }
 
 fn legal(events: &[Stored]) -> Option<String> {
-    let (mut state, mut version) = ("", 0);
+    let mut state = "";
+    let mut version = 0;
     events.iter().zip(1..).find_map(|(event, seq)| {
         let is_step = STEPS.contains(&(state, &event.kind, &event.state));
         let is_aside = matches!(event.kind.as_str(), "message" | "locked" | "unlocked" | "attention_raised")
             && event.state == state
             && state != "CLOSED";
-        (state, version) = (&event.state, version + i32::from(is_step));
+        state = &event.state;
+        version = version + i32::from(is_step);
         (!(is_step || is_aside) || event.seq != seq || event.version != version)
             .then(|| format!("{} is not a legal step", describe(&event.task, event.seq)))
     })
@@ -104,10 +106,8 @@ fn legal(events: &[Stored]) -> Option<String> {
 
 /// The workload leaves one offer a task unanswered, and only to a role whose timer is short.
 fn timers_fire_once(events: &[Stored]) -> Option<String> {
-    let (fired, owed) = (
-        events.iter().filter(|event| event.kind == "attention_raised").count(),
-        usize::from(events.last()?.state == "OFFERED"),
-    );
+    let fired = events.iter().filter(|event| event.kind == "attention_raised").count();
+    let owed = usize::from(events.last()?.state == "OFFERED");
     (fired != owed).then(|| format!("{}: its timer fired {fired} times", events[0].task))
 }
 

@@ -112,7 +112,8 @@ impl Cluster {
 
     pub async fn inflict(&mut self, fault: Fault, receiver: &Receiver, longest_stall: Duration, dice: &mut StdRng) {
         self.long_transactions = [self.long_transactions[1].take(), None];
-        let (chosen, time) = (dice.random_range(0..3), longest_stall.mul_f64(dice.random::<f64>().powi(3)));
+        let chosen = dice.random_range(0..3);
+        let time = longest_stall.mul_f64(dice.random::<f64>().powi(3));
         let Replica { served, front, back } = &mut self.replicas[chosen];
         match fault {
             Fault::KillReplica => {

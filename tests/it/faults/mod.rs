@@ -40,8 +40,8 @@ async fn run(plan: Plan) -> Vec<String> {
     let mut cluster = Cluster::start().await;
     cluster.sql(plan.sabotage).await;
     let workload = Arc::new(Workload::prepare(cluster.urls()).await);
-    let (receiver, reader) =
-        (observers::Receiver::subscribe(&workload.admin).await, observers::Reader::follow(cluster.urls()));
+    let receiver = observers::Receiver::subscribe(&workload.admin).await;
+    let reader = observers::Reader::follow(cluster.urls());
     let mut clients = tokio::task::JoinSet::new();
     (0..plan.clients as u64).for_each(|client| {
         drop(clients.spawn(workload.clone().client(client, StdRng::seed_from_u64(plan.seed ^ client))))
@@ -61,7 +61,9 @@ async fn run(plan: Plan) -> Vec<String> {
     let (acknowledged, retries) = workload.results();
     let observed =
         Observed { acknowledged, events: cluster.events().await, feed: reader.heard(), webhooks: receiver.heard() };
-    let (writes, events, calls) = (observed.acknowledged.len(), observed.events.len(), observed.webhooks.len());
+    let writes = observed.acknowledged.len();
+    let events = observed.events.len();
+    let calls = observed.webhooks.len();
     let mut violations = checker::check(&observed);
     violations.extend(cluster.verify().await);
     println!(

@@ -15,7 +15,8 @@ pub struct Receiver(Arc<Mutex<(Calls, usize)>>);
 
 impl Receiver {
     pub async fn subscribe(admin: &Agent) -> Receiver {
-        let (receiver, listener) = (Receiver::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let receiver = Receiver::default();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         admin.post("/subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())})).await.ok();
         let shared = receiver.0.clone();
         let receive = move |headers: HeaderMap, body: String| {
@@ -51,7 +52,8 @@ impl Reader {
             for url in urls.iter().cycle() {
                 let agent =
                     Agent::new(url, ADMIN_TOKEN).with("accept", "text/event-stream").with("last-event-id", &last_id);
-                let (mut stream, mut unread) = (agent.request("GET", "/events").send().await.ok(), String::new());
+                let mut stream = agent.request("GET", "/events").send().await.ok();
+                let mut unread = String::new();
                 while let Some(Ok(Some(piece))) =
                     futures_util::future::OptionFuture::from(stream.as_mut().map(|stream| stream.chunk())).await
                 {

@@ -50,7 +50,8 @@ impl Workload {
 
     /// Tries replica after replica. Now and then it repeats a write that was answered, as a client that missed the answer would.
     async fn write(&self, agents: &[Agent], path: &str, body: Value, kind: &'static str, dice: &mut StdRng) -> Value {
-        let (key, mut repeats) = (format!("{:x}", rand::random::<u128>()), dice.random_ratio(1, 12));
+        let key = format!("{:x}", rand::random::<u128>());
+        let mut repeats = dice.random_ratio(1, 12);
         let mut first = None;
         for agent in agents.iter().cycle().skip(dice.random_range(0..agents.len())) {
             let request =
@@ -80,12 +81,15 @@ impl Workload {
     }
 
     pub async fn client(self: Arc<Self>, client: u64, mut dice: StdRng) {
-        let (frontend, backend, dice) = (&self.frontend[..], &self.backend[..], &mut dice);
+        let frontend = &self.frontend[..];
+        let backend = &self.backend[..];
+        let dice = &mut dice;
         for round in (0..).take_while(|_| !self.is_stopping.load(Relaxed)) {
             let mut task = self
                 .write(frontend, "/tasks", json!({"goal": format!("Task {client}-{round}")}), "created", dice)
                 .await;
-            let (id, is_left_to_stall) = (text(&task["task_id"]), dice.random_ratio(1, 15));
+            let id = text(&task["task_id"]);
+            let is_left_to_stall = dice.random_ratio(1, 15);
             let offer = json!({"to_role": if is_left_to_stall { "sleeper" } else { "backend-agent" }, "acceptance": ["It works"], "next_required": "A fix"});
             let mut steps = vec![(frontend, "offer", offer, "offered")];
             if !is_left_to_stall {

@@ -31,7 +31,8 @@ fn command(name: &str, extra: Value) -> Command {
     fn body<T: serde::de::DeserializeOwned>(base: Value, extra: Value) -> T {
         typed(merged(base, extra))
     }
-    let (why, unique) = (json!({"reason": "Because"}), format!("Fact {}", rand::random::<u64>()));
+    let why = json!({"reason": "Because"});
+    let unique = format!("Fact {}", rand::random::<u64>());
     match name {
         "create" => Command::Create(body(
             json!({"goal": "Fix it", "acceptance": ["It works"], "next_required": "A fix"}),
@@ -84,7 +85,8 @@ impl Sim {
             ("d", agent(json!({"handoff_gate": "https://gate.example.com"}))),
             ("admin", agent(json!({"kind": "human"}))),
         ];
-        let (mut team, now) = (Team::default(), Time::UNIX_EPOCH);
+        let mut team = Team::default();
+        let now = Time::UNIX_EPOCH;
         for (name, role) in roles {
             team.roles.insert(name.into(), role);
             for id in [format!("{name}1"), format!("{name}2")] {
@@ -135,7 +137,8 @@ impl Sim {
         for id in self.tasks.keys() {
             let children = links.iter().filter(|link| link.waiter == *id && link.kind == LinkKind::Child);
             self.facts.children.insert(id.clone(), children.map(|link| self.tasks[&link.awaited].clone()).collect());
-            let (mut waiters, mut frontier) = (HashSet::new(), vec![id]);
+            let mut waiters = HashSet::new();
+            let mut frontier = vec![id];
             while let Some(awaited) = frontier.pop() {
                 frontier.extend(
                     links

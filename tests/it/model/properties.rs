@@ -108,7 +108,8 @@ impl Sim {
     }
 
     fn attempt(&mut self, caller: &Caller, request: Request) {
-        let (decision, before) = (self.consider(caller, &request), self.tasks.get(&request.task_id).cloned());
+        let decision = self.consider(caller, &request);
+        let before = self.tasks.get(&request.task_id).cloned();
         let is_routine_tick = caller.role == LEDGER && decision.events.is_empty();
         let Some(after) = decision.task.as_ref().filter(|_| !is_routine_tick) else { return };
         match &before {

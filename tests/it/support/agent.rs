@@ -48,7 +48,8 @@ impl Reply {
 
     pub async fn of(request: RequestBuilder) -> Reply {
         let response = request.send().await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let text = response.text().await.unwrap();
         Reply { status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text }
     }
@@ -121,7 +122,8 @@ impl Agent {
 
     /// Every item of a list, over all its pages. `path` must have a query.
     pub async fn all(&self, path: &str) -> Vec<Value> {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut cursor = String::new();
         loop {
             let page = self.get(&format!("{path}&cursor={cursor}")).await.ok();
             items.extend(page["items"].as_array().unwrap().clone());

@@ -39,7 +39,8 @@ impl Database {
     pub async fn create() -> Database {
         static SLOTS: Semaphore = Semaphore::const_new(5);
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (slot, name) = (SLOTS.acquire().await.unwrap(), format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed)));
+        let slot = SLOTS.acquire().await.unwrap();
+        let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let mut db = taskledger::store::connect(&CLUSTER.options).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(format!("create database {name}"))).execute(&mut db).await.unwrap();
         Database { options: CLUSTER.options.clone().database(&name), _slot: slot }

@@ -85,8 +85,10 @@ async fn connect(client: TcpStream, shared: Arc<Shared>) -> std::io::Result<()> 
 }
 
 async fn relay(client: TcpStream, server: impl AsyncRead + AsyncWrite, shared: &Shared) -> std::io::Result<()> {
-    let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), tokio::io::split(server));
-    let (is_doomed, mut cuts) = (AtomicBool::new(false), shared.cuts.subscribe());
+    let (from_client, to_client) = client.into_split();
+    let (from_server, to_server) = tokio::io::split(server);
+    let is_doomed = AtomicBool::new(false);
+    let mut cuts = shared.cuts.subscribe();
     let watch_for_marker = |bytes: &[u8]| {
         let (marker, count) = &mut *shared.losing.lock().unwrap();
         if *count > 0 && memchr::memmem::find(bytes, marker).is_some() {
@@ -108,7 +110,8 @@ async fn copy(
     shared: &Shared,
     passes: impl Fn(&[u8]) -> bool,
 ) -> std::io::Result<()> {
-    let (mut buffer, mut is_stalled) = (vec![0; 32 * 1024], shared.is_stalled.subscribe());
+    let mut buffer = vec![0; 32 * 1024];
+    let mut is_stalled = shared.is_stalled.subscribe();
     loop {
         let count = from.read(&mut buffer).await?;
         let _ = is_stalled.wait_for(|is_stalled| !is_stalled).await.map(drop);
