@@ -417,7 +417,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/SummaryPage"
+                $ref: "#/components/schemas/ListedPage"
         default:
           $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/offer":
@@ -767,34 +767,6 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Answer"
-        default:
-          $ref: "#/components/responses/Problem"
-  /claim:
-    post:
-      operationId: claim
-      summary: Accept the most urgent offer, or take over a lapsed or released task
-      parameters:
-      - name: wait
-        in: query
-        required: false
-        description: How many seconds to wait if there is nothing yet.
-        schema:
-          type: number
-          format: double
-          minimum: 0
-          maximum: 55
-          default: 0.0
-      - $ref: "#/components/parameters/Instance"
-      - $ref: "#/components/parameters/IdempotencyKey"
-      responses:
-        "200":
-          description: Success.
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Answer"
-        "204":
-          description: There is none.
         default:
           $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/decline":
@@ -2175,6 +2147,34 @@ paths:
                 $ref: "#/components/schemas/Answer"
         default:
           $ref: "#/components/responses/Problem"
+  /claim:
+    post:
+      operationId: claim
+      summary: Accept the most urgent offer, or take over a lapsed or released task
+      parameters:
+      - name: wait
+        in: query
+        required: false
+        description: How many seconds to wait if there is nothing yet.
+        schema:
+          type: number
+          format: double
+          minimum: 0
+          maximum: 55
+          default: 0.0
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Answer"
+        "204":
+          description: There is none.
+        default:
+          $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/record":
     post:
       operationId: record
@@ -2583,6 +2583,16 @@ paths:
                   minimum: 0
                   maximum: 1000000000000
                   default: 0.0
+                seconds:
+                  type: number
+                  format: double
+                  description: How long the agent's run took, if this is the report of one that has just ended.
+                  minimum: 0
+                  maximum: 316224000
+                exit_code:
+                  type: integer
+                  format: int64
+                  description: That run's exit code.
                 task_id:
                   type: string
                   format: slug
@@ -2639,6 +2649,8 @@ paths:
                   - dependency_canceled
                   - failing_evidence
                   - deployed_without_result
+                  - lock_held
+                  - overdue
                   description: The flag to dismiss; all of them if absent.
                 reason:
                   type: string
@@ -2932,6 +2944,55 @@ paths:
                 $ref: "#/components/schemas/SummaryPage"
         default:
           $ref: "#/components/responses/Problem"
+  /events:
+    get:
+      operationId: events
+      summary: "The feed of events on the tasks that you may see; SSE with `Accept: text/event-stream`"
+      parameters:
+      - name: after
+        in: query
+        required: false
+        description: "An earlier `next_cursor`: only what came after it. Or `now`."
+        schema:
+          type: string
+      - name: wait
+        in: query
+        required: false
+        description: How many seconds to wait if there is nothing yet.
+        schema:
+          type: number
+          format: double
+          minimum: 0
+          maximum: 55
+          default: 0.0
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/NoticePage"
+            text/event-stream:
+              schema:
+                type: string
+        default:
+          $ref: "#/components/responses/Problem"
   "/tasks/{task_id}":
     get:
       operationId: show
@@ -3094,65 +3155,6 @@ paths:
                 $ref: "#/components/schemas/OfferedPacket"
         default:
           $ref: "#/components/responses/Problem"
-  /stats:
-    get:
-      operationId: stats
-      summary: "Whether handing off pays: figures over the tasks that you may see"
-      parameters:
-      - name: since
-        in: query
-        required: false
-        description: Only tasks created since this time, date or age, such as `2027-01-31` or `7d`.
-        schema:
-          type: string
-      - name: group_by
-        in: query
-        required: false
-        description: "`role`, `handoff` (solo against handed off) or `label:KEY`."
-        schema:
-          type: string
-          minLength: 1
-      - name: cursor
-        in: query
-        required: false
-        description: The `next_cursor` of the page before.
-        schema:
-          type: string
-      - name: limit
-        in: query
-        required: false
-        description: The page's size; 50 by default.
-        schema:
-          type: integer
-          format: uint32
-          minimum: 1
-          maximum: 500
-      - $ref: "#/components/parameters/Instance"
-      responses:
-        "200":
-          description: Success.
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Stats"
-        default:
-          $ref: "#/components/responses/Problem"
-  /login-links:
-    post:
-      operationId: board
-      summary: Make a one-time link that signs a browser in to the board
-      parameters:
-      - $ref: "#/components/parameters/Instance"
-      - $ref: "#/components/parameters/IdempotencyKey"
-      responses:
-        "201":
-          description: Success.
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/LoginLink"
-        default:
-          $ref: "#/components/responses/Problem"
   /me:
     get:
       operationId: me
@@ -3227,6 +3229,49 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Ruling"
+        default:
+          $ref: "#/components/responses/Problem"
+  /stats:
+    get:
+      operationId: stats
+      summary: "Whether handing off pays: figures over the tasks that you may see"
+      parameters:
+      - name: since
+        in: query
+        required: false
+        description: Only tasks created since this time, date or age, such as `2027-01-31` or `7d`.
+        schema:
+          type: string
+      - name: group_by
+        in: query
+        required: false
+        description: "`role`, `handoff` (solo against handed off) or `label:KEY`."
+        schema:
+          type: string
+          minLength: 1
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Stats"
         default:
           $ref: "#/components/responses/Problem"
   /reports:
@@ -3363,42 +3408,17 @@ paths:
                 $ref: "#/components/schemas/Deployment"
         default:
           $ref: "#/components/responses/Problem"
-  /events:
+  "/tasks/{task_id}/evidence":
     get:
-      operationId: events
-      summary: "The feed of events on the tasks that you may see; SSE with `Accept: text/event-stream`"
+      operationId: evidence
+      summary: CI's reports and deployments of every commit that a task has named
       parameters:
-      - name: after
-        in: query
-        required: false
-        description: "An earlier `next_cursor`: only what came after it. Or `now`."
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
         schema:
           type: string
-      - name: wait
-        in: query
-        required: false
-        description: How many seconds to wait if there is nothing yet.
-        schema:
-          type: number
-          format: double
-          minimum: 0
-          maximum: 55
-          default: 0.0
-      - name: cursor
-        in: query
-        required: false
-        description: The `next_cursor` of the page before.
-        schema:
-          type: string
-      - name: limit
-        in: query
-        required: false
-        description: The page's size; 50 by default.
-        schema:
-          type: integer
-          format: uint32
-          minimum: 1
-          maximum: 500
       - $ref: "#/components/parameters/Instance"
       responses:
         "200":
@@ -3406,10 +3426,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/NoticePage"
-            text/event-stream:
-              schema:
-                type: string
+                $ref: "#/components/schemas/Evidence"
         default:
           $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/deliveries":
@@ -3564,6 +3581,36 @@ paths:
       responses:
         "204":
           description: Done.
+        default:
+          $ref: "#/components/responses/Problem"
+  /team:
+    get:
+      operationId: team
+      summary: The names of the roles that can take part in tasks
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/TeammatePage"
         default:
           $ref: "#/components/responses/Problem"
   "/roles/{name}":
@@ -4168,6 +4215,22 @@ paths:
                 $ref: "#/components/schemas/RoleViewPage"
         default:
           $ref: "#/components/responses/Problem"
+  /login-links:
+    post:
+      operationId: board
+      summary: Make a one-time link that signs a browser in to the board
+      parameters:
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "201":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/LoginLink"
+        default:
+          $ref: "#/components/responses/Problem"
   /tokens:
     post:
       operationId: token_create
@@ -4634,6 +4697,8 @@ components:
       - dependency_canceled
       - failing_evidence
       - deployed_without_result
+      - lock_held
+      - overdue
     Verb:
       type: string
       enum:
@@ -4753,6 +4818,158 @@ components:
       - escalated
       - attention
       - next
+    NoticePage:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Notice"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+      required:
+      - items
+    Notice:
+      type: object
+      properties:
+        task_id:
+          type: string
+        seq:
+          type: integer
+          format: int32
+        version:
+          type: integer
+          format: int32
+        type:
+          type: string
+        state:
+          type: string
+          description: The task's state after the event.
+        actor:
+          type: string
+        at:
+          type: string
+          format: date-time
+        cursor:
+          type: string
+          description: Pass it as `after` to go on from here.
+      required:
+      - task_id
+      - seq
+      - version
+      - type
+      - state
+      - actor
+      - at
+      - cursor
+      description: "An event as the feed and webhooks tell it: without the packet."
+    ListedPage:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Listed"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+      required:
+      - items
+    Listed:
+      type: object
+      properties:
+        task_id:
+          type: string
+        state:
+          $ref: "#/components/schemas/State"
+        version:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Send this as `expected_version` with the next command.
+        seq:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: The number of its latest event.
+        goal:
+          type: string
+        priority:
+          type: integer
+          format: uint8
+          minimum: 0
+          maximum: 255
+        owner:
+          type: string
+          description: The responsible role.
+        holder:
+          anyOf:
+          - $ref: "#/components/schemas/HolderView"
+          - type: "null"
+        offered_to:
+          type:
+          - string
+          - "null"
+        waiting_on:
+          type:
+          - string
+          - "null"
+          description: The role that must act next.
+        due_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When the owner's SLA runs out. Null if it has none, or its clock is stopped.
+        verifier:
+          type: string
+        hops:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Accepted handoffs.
+        escalated:
+          type: boolean
+        attention:
+          type: array
+          items:
+            $ref: "#/components/schemas/Attention"
+        next:
+          type: array
+          items:
+            $ref: "#/components/schemas/Verb"
+          description: The commands that the caller may send now.
+        since:
+          type: string
+          format: date-time
+          description: When it began to wait on whoever it waits on now, or when it ended.
+        unreviewed:
+          type: boolean
+          description: Its own submitter passed the result.
+      required:
+      - task_id
+      - state
+      - version
+      - seq
+      - goal
+      - priority
+      - owner
+      - verifier
+      - hops
+      - escalated
+      - attention
+      - next
+      - since
+      description: A task in a list.
     TaskView:
       type: object
       properties:
@@ -4954,6 +5171,9 @@ components:
           type:
           - string
           - "null"
+          description: >-
+            A linked task that the caller may not see is `(hidden)`, here and everywhere
+            else.
         follows:
           type:
           - string
@@ -4967,6 +5187,10 @@ components:
           items:
             type: string
           description: Those that the caller may see.
+        trace_id:
+          type: string
+          description: The id of the task's own trace, where tracing is on.
+          default: ""
       required:
       - task_id
       - state
@@ -5302,6 +5526,10 @@ components:
         at:
           type: string
           format: date-time
+        traceparent:
+          type:
+          - string
+          - "null"
       required:
       - id
       - commit
@@ -5360,6 +5588,10 @@ components:
         at:
           type: string
           format: date-time
+        traceparent:
+          type:
+          - string
+          - "null"
       required:
       - id
       - commit
@@ -5938,6 +6170,11 @@ components:
                 - "null"
               answers_question:
                 type: boolean
+              blocker:
+                description: The task whose end resumed this one.
+                type:
+                - string
+                - "null"
             required:
             - answers_question
         required:
@@ -5975,6 +6212,11 @@ components:
             properties:
               charter:
                 $ref: "#/components/schemas/Charter"
+              sets:
+                description: The fields that the amendment gave.
+                type: array
+                items:
+                  $ref: "#/components/schemas/Term"
               grants:
                 type: boolean
               reviewer:
@@ -6064,7 +6306,7 @@ components:
             type: string
             const: usage_reported
           data:
-            $ref: "#/components/schemas/Usage"
+            $ref: "#/components/schemas/Spending"
         required:
         - type
         - data
@@ -6366,6 +6608,13 @@ components:
         authority:
           $ref: "#/components/schemas/Scope"
           description: Applies from the accept.
+        authority_written_by:
+          type:
+          - string
+          - "null"
+          description: >-
+            The role that wrote the allowances in `authority`, and so never holds them.
+            Absent for a human's ruling.
         route:
           $ref: "#/components/schemas/Route"
         packet_digest:
@@ -6427,6 +6676,24 @@ components:
       - submitted_by
       - token_id
       - reviewer
+    Term:
+      type: string
+      enum:
+      - goal
+      - next_required
+      - acceptance
+      - authority
+      - verifier
+      - required_evidence
+      - priority
+      - labels
+      - max_hops
+      - max_bounces
+      - budget
+      - parent
+      - depends_on
+      - follows
+      description: A field that `amend` can set.
     Message:
       type: object
       properties:
@@ -6440,6 +6707,37 @@ components:
           - type: "null"
       required:
       - text
+    Spending:
+      type: object
+      properties:
+        tokens:
+          type: integer
+          format: uint64
+          minimum: 0
+          description: Model tokens spent.
+          maximum: 1000000000000
+          default: 0
+        cost:
+          type: number
+          format: double
+          description: Money spent, in the unit of the task's budget.
+          minimum: 0
+          maximum: 1000000000000
+          default: 0.0
+        seconds:
+          type:
+          - number
+          - "null"
+          format: double
+          description: How long the agent's run took, if this is the report of one that has just ended.
+          minimum: 0
+          maximum: 316224000
+        exit_code:
+          type:
+          - integer
+          - "null"
+          format: int64
+          description: That run's exit code.
     Retirement:
       type: object
       properties:
@@ -6582,6 +6880,93 @@ components:
       - artifacts
       - acceptance
       description: A packet as it stood when it was offered, inherited entries included.
+    Me:
+      type: object
+      properties:
+        role:
+          type: string
+        kind:
+          $ref: "#/components/schemas/RoleKind"
+        token_id:
+          type: string
+        instance:
+          type:
+          - string
+          - "null"
+        user:
+          type:
+          - string
+          - "null"
+        scope:
+          $ref: "#/components/schemas/Scope"
+        retest_scope:
+          $ref: "#/components/schemas/Scope"
+        can_handoff_to:
+          type: array
+          items:
+            type: string
+          description: >-
+            Besides these, it may offer to its own role, back to a task's creator, and to
+            `escalate_to`.
+        escalate_to:
+          type: string
+        instructions:
+          type:
+          - string
+          - "null"
+        lease_seconds:
+          type: integer
+          format: uint32
+          minimum: 0
+        tasks:
+          type: array
+          items:
+            $ref: "#/components/schemas/Summary"
+          description: "The live tasks that its role is responsible for: the 200 most urgent."
+        more_tasks:
+          type: boolean
+          description: There are more. `GET /tasks?owner=` pages through all.
+      required:
+      - role
+      - kind
+      - token_id
+      - scope
+      - retest_scope
+      - can_handoff_to
+      - escalate_to
+      - lease_seconds
+      - tasks
+      - more_tasks
+    RoleKind:
+      type: string
+      enum:
+      - agent
+      - human
+      - ci
+    Ruling:
+      type: object
+      properties:
+        allowed:
+          type: boolean
+        denied_by:
+          anyOf:
+          - $ref: "#/components/schemas/Layer"
+          - type: "null"
+        reason:
+          type:
+          - string
+          - "null"
+      required:
+      - allowed
+    Layer:
+      type: string
+      enum:
+      - holder
+      - task
+      - role
+      - user
+      - tool
+      - resource
     Stats:
       type: object
       properties:
@@ -6828,105 +7213,6 @@ components:
       - came_back
       - tokens
       - cost
-    LoginLink:
-      type: object
-      properties:
-        path:
-          type: string
-          description: Opening this path on the ledger signs a browser in to the board as you, once.
-        expires_at:
-          type: string
-          format: date-time
-      required:
-      - path
-      - expires_at
-    Me:
-      type: object
-      properties:
-        role:
-          type: string
-        kind:
-          $ref: "#/components/schemas/RoleKind"
-        token_id:
-          type: string
-        instance:
-          type:
-          - string
-          - "null"
-        user:
-          type:
-          - string
-          - "null"
-        scope:
-          $ref: "#/components/schemas/Scope"
-        retest_scope:
-          $ref: "#/components/schemas/Scope"
-        can_handoff_to:
-          type: array
-          items:
-            type: string
-          description: >-
-            Besides these, it may offer to its own role, back to a task's creator, and to
-            `escalate_to`.
-        escalate_to:
-          type: string
-        instructions:
-          type:
-          - string
-          - "null"
-        lease_seconds:
-          type: integer
-          format: uint32
-          minimum: 0
-        tasks:
-          type: array
-          items:
-            $ref: "#/components/schemas/Summary"
-          description: "The live tasks that its role is responsible for: the 200 most urgent."
-        more_tasks:
-          type: boolean
-          description: There are more. `GET /tasks?owner=` pages through all.
-      required:
-      - role
-      - kind
-      - token_id
-      - scope
-      - retest_scope
-      - can_handoff_to
-      - escalate_to
-      - lease_seconds
-      - tasks
-      - more_tasks
-    RoleKind:
-      type: string
-      enum:
-      - agent
-      - human
-      - ci
-    Ruling:
-      type: object
-      properties:
-        allowed:
-          type: boolean
-        denied_by:
-          anyOf:
-          - $ref: "#/components/schemas/Layer"
-          - type: "null"
-        reason:
-          type:
-          - string
-          - "null"
-      required:
-      - allowed
-    Layer:
-      type: string
-      enum:
-      - holder
-      - task
-      - role
-      - user
-      - tool
-      - resource
     ReportPage:
       type: object
       properties:
@@ -6943,56 +7229,21 @@ components:
             `after`.
       required:
       - items
-    NoticePage:
+    Evidence:
       type: object
       properties:
-        items:
+        reports:
           type: array
           items:
-            $ref: "#/components/schemas/Notice"
-        next_cursor:
-          type:
-          - string
-          - "null"
-          description: >-
-            Null on the last page. The feed and the inbox always have one, to pass as
-            `after`.
+            $ref: "#/components/schemas/Report"
+        deployments:
+          type: array
+          items:
+            $ref: "#/components/schemas/Deployment"
       required:
-      - items
-    Notice:
-      type: object
-      properties:
-        task_id:
-          type: string
-        seq:
-          type: integer
-          format: int32
-        version:
-          type: integer
-          format: int32
-        type:
-          type: string
-        state:
-          type: string
-          description: The task's state after the event.
-        actor:
-          type: string
-        at:
-          type: string
-          format: date-time
-        cursor:
-          type: string
-          description: Pass it as `after` to go on from here.
-      required:
-      - task_id
-      - seq
-      - version
-      - type
-      - state
-      - actor
-      - at
-      - cursor
-      description: "An event as the feed and webhooks tell it: without the packet."
+      - reports
+      - deployments
+      description: Reports and deployments, each oldest first.
     DeliveryPage:
       type: object
       properties:
@@ -7126,6 +7377,32 @@ components:
       - url
       - disabled
       - created_at
+    TeammatePage:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Teammate"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+      required:
+      - items
+    Teammate:
+      type: object
+      properties:
+        name:
+          type: string
+        kind:
+          $ref: "#/components/schemas/RoleKind"
+      required:
+      - name
+      - kind
     RoleView:
       type: object
       properties:
@@ -7238,6 +7515,18 @@ components:
             `after`.
       required:
       - items
+    LoginLink:
+      type: object
+      properties:
+        path:
+          type: string
+          description: Opening this path on the ledger signs a browser in to the board as you, once.
+        expires_at:
+          type: string
+          format: date-time
+      required:
+      - path
+      - expires_at
     IssuedToken:
       type: object
       properties:
@@ -7480,7 +7769,7 @@ components:
         description: Something refers to the item.
       - type: string
         const: hop_limit
-        description: "`max_hops` is reached. Escalates the task."
+        description: "`max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent."
       - type: string
         const: oscillation
         description: The target has owned the task before. Escalates the task.

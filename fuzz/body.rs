@@ -2,7 +2,8 @@
 #![no_main]
 
 use taskledger::api::document::{Syntax, parse};
-use taskledger::api::{operations, requests::Signed, shape};
+use taskledger::api::{requests::Signed, shape};
+use taskledger::operations;
 use taskledger::domain::command::Creation;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {

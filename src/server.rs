@@ -1,7 +1,8 @@
 //! One replica: the ledger, its background work and its listener, started and drained together.
 
+use crate::background;
+use crate::doors::{a2a, board, mcp, rest};
 use crate::ledger::{Ledger, Settings};
-use crate::{background, http};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use sqlx::postgres::PgConnectOptions;
@@ -72,16 +73,24 @@ impl Server {
     }
 }
 
+fn router(ledger: Ledger) -> axum::Router {
+    let doors = rest::routes().merge(mcp::routes(&ledger)).merge(a2a::routes()).merge(board::routes());
+    doors.fallback(rest::no_such_path).method_not_allowed_fallback(rest::no_such_method).with_state(ledger)
+}
+
 /// Ends once the ledger drains and every connection has closed.
 async fn accept(listener: TcpListener, ledger: Ledger) {
-    let router = http::router(ledger.clone());
+    let router = router(ledger.clone());
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let accepting = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let serving = serve(stream, router.clone(), ledger.draining.clone());
-                    tokio::spawn(async move { (serving.await, drop(slot)) });
+                    tokio::spawn(async move {
+                        serving.await;
+                        drop(slot);
+                    });
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

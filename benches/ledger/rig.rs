@@ -76,11 +76,8 @@ impl Rig {
 
     /// A connection with the admin's board session.
     pub async fn signed_in(&self) -> Connection {
-        let client = taskledger::ledger::outbound::client()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .unwrap();
+        let client =
+            taskledger::outbound::client().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
         let reply = client
             .post(format!("http://{}/board/login", self.address))
             .body(format!("token={ADMIN}"))
@@ -111,7 +108,7 @@ impl Rig {
 
     /// How many published events the search index lacks.
     pub async fn index_backlog(&self) -> i64 {
-        self.number("select (select coalesce(max(position), 0) from feed) - indexed_to from ledger").await
+        self.number("select (select coalesce(max(position), 0) from feed) - indexed_to from ledger_state").await
     }
 
     pub async fn until_indexed(&self) {

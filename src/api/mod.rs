@@ -1,9 +1,7 @@
-//! The API as data: its operations and their types. Validation, `openapi.yaml`, the MCP tools and the CLI all come from here.
+//! The types that operations take and give, and the reading of input into them.
 
 pub mod document;
-pub mod openapi;
-pub mod operation;
-pub mod operations;
+pub mod reply;
 pub mod requests;
 pub mod shape;
 pub mod views;

@@ -1,5 +1,6 @@
 //! Path and query parameters, and the bodies that are not a domain command's.
 
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::scope::Scope;
 use crate::domain::task::State;
 use crate::domain::team::{MAX_SECONDS, Role, ScopeKind};
@@ -20,11 +21,11 @@ pub struct Signed<T> {
     pub body: T,
     /// The task's id. On creation, a slug of your choice; a UUIDv7 if absent.
     #[schemars(with = "Option<Name>")]
-    pub task_id: Option<String>,
+    pub task_id: Option<TaskId>,
     /// If given, must be your token's role.
-    pub actor: Option<String>,
+    pub actor: Option<RoleName>,
     /// If given, must be your token's role.
-    pub from_role: Option<String>,
+    pub from_role: Option<RoleName>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -47,7 +48,7 @@ pub struct OfferBody {
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct OnTask<T = Nothing> {
     /// The task's id.
-    pub task_id: String,
+    pub task_id: TaskId,
     #[serde(flatten)]
     pub rest: T,
 }
@@ -107,7 +108,7 @@ pub struct TaskFilter {
     /// Only tasks in one of these states.
     pub state: Vec<State>,
     /// Only tasks that this role owns.
-    pub owner: Option<String>,
+    pub owner: Option<RoleName>,
     /// Only tasks with all of these labels, each as `key=value`.
     #[schemars(length(max = 8))]
     pub label: Vec<String>,
@@ -175,7 +176,7 @@ pub struct ById {
 pub struct ByName {
     /// The role's name.
     #[schemars(with = "Name")]
-    pub name: String,
+    pub name: RoleName,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -199,7 +200,7 @@ pub struct ScopesOfKind {
 pub struct TeamFile {
     /// Roles by name. Each replaces the role of that name; other roles stay.
     #[schemars(extend("minProperties" = 1, "maxProperties" = 1000))]
-    pub roles: BTreeMap<String, Role>,
+    pub roles: BTreeMap<RoleName, Role>,
     /// Scopes to set with them.
     #[serde(default)]
     pub scopes: NamedScopes,
@@ -217,7 +218,7 @@ pub struct NamedScopes {
 pub struct NewToken {
     /// The role that it speaks for.
     #[schemars(with = "Text")]
-    pub role: String,
+    pub role: RoleName,
     /// A note to tell it by.
     #[schemars(with = "Option<Line>")]
     pub label: Option<String>,
@@ -236,7 +237,7 @@ pub struct NewSubscription {
     pub url: String,
     /// Only events of the tasks that this role may see.
     #[schemars(with = "Option<Text>")]
-    pub role: Option<String>,
+    pub role: Option<RoleName>,
     /// Only events of these types, such as `offered`.
     #[schemars(with = "Option<Vec<Line>>", length(min = 1, max = 64))]
     pub types: Option<Vec<String>>,

@@ -7,11 +7,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use std::any::TypeId;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
 
 #[derive(Debug, Clone)]
 pub enum Shape {
@@ -40,19 +37,6 @@ pub fn inline_schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12()
         .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     settings.into_generator().into_root_schema_for::<T>().into()
-}
-
-/// Checks `value`, and makes a `T` of it.
-pub fn read<T: JsonSchema + DeserializeOwned + 'static>(mut value: Value) -> Result<T> {
-    static SHAPES: Mutex<BTreeMap<TypeId, Arc<Shape>>> = Mutex::new(BTreeMap::new());
-    let shape = SHAPES
-        .lock()
-        .unwrap()
-        .entry(TypeId::of::<T>())
-        .or_insert_with(|| Shape::of(&inline_schema::<T>()).into())
-        .clone();
-    shape.conform(&mut value, "the request")?;
-    typed(value)
 }
 
 /// `type=reference`, or a reference alone, as a person types an artifact.

@@ -3,6 +3,7 @@
 use crate::domain::Time;
 use crate::domain::authority::holder_scope;
 use crate::domain::evidence::{Deployment, Evidence, Proof, Report};
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::pack::Pack;
 use crate::domain::packet::Sentiment;
 use crate::domain::record::{Action, EntryLists, Exchange, Handoff, Record, Remark};
@@ -10,9 +11,10 @@ use crate::domain::refusal::Refusal;
 use crate::domain::scope::Scope;
 use crate::domain::stats::Figures;
 use crate::domain::summary::Summary;
-use crate::domain::task::{Budget, Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
+use crate::domain::task::{Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
 use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Team, Token};
-use crate::store::deliveries::Subscription;
+use crate::domain::terms::Budget;
+use crate::domain::trace::trace_id;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -50,14 +52,36 @@ impl From<Refusal> for Problem {
     }
 }
 
+/// A task in a list.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// When it began to wait on whoever it waits on now, or when it ended.
+    pub since: Time,
+    /// Its own submitter passed the result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreviewed: bool,
+}
+
+impl Listed {
+    pub fn of(task: &Task, caller: &Caller, team: &Team) -> Self {
+        Listed {
+            summary: Summary::of(task, caller, team),
+            since: task.clocks.waiting_since,
+            unreviewed: task.unreviewed,
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskView {
     #[serde(flatten)]
     pub summary: Summary,
     /// The state that it returns to when no longer paused or escalated.
     pub phase: State,
-    pub creator: String,
-    pub participants: Vec<String>,
+    pub creator: RoleName,
+    pub participants: Vec<RoleName>,
     pub created_at: Time,
     pub updated_at: Time,
     pub waiting_since: Option<Time>,
@@ -90,11 +114,15 @@ pub struct TaskView {
     pub max_bounces: u32,
     pub usage: Usage,
     pub budget: Budget,
-    pub parent: Option<String>,
-    pub follows: Option<String>,
-    pub depends_on: Vec<String>,
+    /// A linked task that the caller may not see is `(hidden)`, here and everywhere else.
+    pub parent: Option<TaskId>,
+    pub follows: Option<TaskId>,
+    pub depends_on: Vec<TaskId>,
     /// Those that the caller may see.
-    pub children: Vec<String>,
+    pub children: Vec<TaskId>,
+    /// The id of the task's own trace, where tracing is on.
+    #[serde(default)]
+    pub trace_id: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -128,13 +156,18 @@ impl TaskView {
         });
         TaskView {
             summary: Summary::of(&task, caller, team),
+            trace_id: hex::encode(trace_id(&task.id, task.created_at)),
             holder_scope: holder_scope(&task, team),
             waiting_since: task.waiting_on().map(|_| task.clocks.waiting_since),
             hop_goal: task.current_hop_goal().cloned(),
             next_required: task.current_next_required().cloned(),
             authority: task.offer.map_or(task.authority, |offer| offer.authority),
             lists: record.live().collect(),
-            children: children.into_iter().filter(|child| child.is_visible_to(caller)).map(|child| child.id).collect(),
+            children: children
+                .into_iter()
+                .filter(|child| caller.visibility.admits(child))
+                .map(|child| child.id)
+                .collect(),
             result,
             phase: task.phase,
             creator: task.creator,
@@ -169,10 +202,10 @@ impl TaskView {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OfferedPacket {
     pub handoff_id: String,
-    pub task_id: String,
+    pub task_id: TaskId,
     pub seq: u32,
-    pub from_role: String,
-    pub to_role: String,
+    pub from_role: RoleName,
+    pub to_role: RoleName,
     pub offered_at: Time,
     pub goal: String,
     pub next_required: String,
@@ -195,7 +228,7 @@ pub enum Context {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MessageView {
     pub seq: u32,
-    pub actor: String,
+    pub actor: RoleName,
     pub at: Time,
     pub text: String,
     pub sentiment: Option<Sentiment>,
@@ -204,14 +237,14 @@ pub struct MessageView {
 /// An event as the feed and webhooks tell it: without the packet.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
-    pub task_id: String,
+    pub task_id: TaskId,
     pub seq: i32,
     pub version: i32,
     #[serde(rename = "type")]
     pub kind: String,
     /// The task's state after the event.
     pub state: String,
-    pub actor: String,
+    pub actor: RoleName,
     pub at: Time,
     /// Pass it as `after` to go on from here.
     pub cursor: String,
@@ -219,7 +252,7 @@ pub struct Notice {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Me {
-    pub role: String,
+    pub role: RoleName,
     pub kind: RoleKind,
     pub token_id: String,
     pub instance: Option<String>,
@@ -227,8 +260,8 @@ pub struct Me {
     pub scope: Scope,
     pub retest_scope: Scope,
     /// Besides these, it may offer to its own role, back to a task's creator, and to `escalate_to`.
-    pub can_handoff_to: Vec<String>,
-    pub escalate_to: String,
+    pub can_handoff_to: Vec<RoleName>,
+    pub escalate_to: RoleName,
     pub instructions: Option<String>,
     pub lease_seconds: u32,
     /// The live tasks that its role is responsible for: the 200 most urgent.
@@ -269,8 +302,14 @@ pub struct LoginLink {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Teammate {
+    pub name: RoleName,
+    pub kind: RoleKind,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RoleView {
-    pub name: String,
+    pub name: RoleName,
     #[serde(flatten)]
     pub role: Role,
     /// Signs the calls to its `handoff_gate`.
@@ -291,6 +330,33 @@ pub struct IssuedToken {
     pub details: Token,
     /// The bearer token. It is shown only here.
     pub token: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Subscription {
+    pub id: String,
+    pub url: String,
+    pub role: Option<RoleName>,
+    pub types: Option<Vec<String>>,
+    /// The receiver answered 410. Retrying one of its deliveries enables it again.
+    pub disabled: bool,
+    pub created_at: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Delivery {
+    /// Sent as `webhook-id`.
+    pub id: String,
+    pub subscription_id: String,
+    pub task_id: TaskId,
+    pub seq: i32,
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[schemars(extend("enum" = ["pending", "delivered", "dead"]))]
+    pub status: String,
+    pub attempts: i32,
+    pub last_error: Option<String>,
+    pub next_attempt_at: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

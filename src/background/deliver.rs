@@ -1,10 +1,12 @@
 //! Sends deliveries as CloudEvents in Standard Webhooks, at least once.
 
 use super::{ROUND_LIMIT, round};
-use crate::ledger::outbound::{TIME_LIMIT, read_reply};
-use crate::ledger::{EVENT_TYPE_PREFIX, Ledger, notice};
-use crate::store;
+use crate::domain::event::EVENT_TYPE_PREFIX;
+use crate::ledger::Ledger;
+use crate::operations::feed::notice;
+use crate::outbound::{TIME_LIMIT, read_reply};
 use crate::store::deliveries::{Attempted, Claimed};
+use crate::store::{self, Exclusion};
 use reqwest::StatusCode;
 use serde_json::json;
 use std::collections::HashMap;
@@ -38,7 +40,7 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
     let mut dispatcher = Dispatcher::default();
     let forever = async {
         loop {
-            round("deliveries", ROUND_LIMIT, dispatcher.turn(&ledger)).await;
+            round("deliveries", ROUND_LIMIT, dispatcher.turn(&ledger, true)).await;
             tokio::select! {
                 Some(Ok(finished)) = dispatcher.calls.join_next() => dispatcher.collect(finished),
                 () = ledger.signals.deliveries_queued.notified() => {}
@@ -54,16 +56,26 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
         }
     };
     let _ = timeout(Duration::from_secs(1), draining).await;
-    let _ = timeout(Duration::from_secs(1), dispatcher.record(&ledger)).await;
+    let _ = timeout(Duration::from_secs(1), dispatcher.turn(&ledger, false)).await;
 }
 
 impl Dispatcher {
-    async fn turn(&mut self, ledger: &Ledger) -> anyhow::Result<()> {
-        self.record(ledger).await?;
+    /// Stores how the finished calls ended and, if it `claims`, starts those that are due.
+    async fn turn(&mut self, ledger: &Ledger, claims: bool) -> anyhow::Result<()> {
+        let mut connection = ledger.worker().await?;
+        let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
+        self.record(&mut db, ledger).await?;
         self.in_flight.retain(|_, count| *count > 0);
         let now = ledger.now();
-        let busy = self.in_flight.clone().into_iter().collect::<Vec<_>>();
-        for claimed in store::deliveries::claim(&mut *ledger.worker().await?, now, now + LEASE, WINDOW, &busy).await? {
+        let busy: Vec<_> = self.in_flight.clone().into_iter().collect();
+        let due =
+            if claims { store::deliveries::claim(&mut db, now, now + LEASE, WINDOW, &busy).await? } else { vec![] };
+        db.commit().await?;
+        for attempt in self.unrecorded.drain(..) {
+            ledger.metrics.deliveries.get_or_create(&[("status", attempt.status)]).inc();
+        }
+        self.gone.clear();
+        for claimed in due {
             *self.in_flight.entry(claimed.subscription_id.clone()).or_default() += 1;
             self.calls.spawn(attempt(ledger.clone(), claimed));
         }
@@ -76,31 +88,26 @@ impl Dispatcher {
         self.unrecorded.push(attempt);
     }
 
-    async fn record(&mut self, ledger: &Ledger) -> anyhow::Result<()> {
+    async fn record(&mut self, db: &mut sqlx::PgConnection, ledger: &Ledger) -> anyhow::Result<()> {
         while let Some(Ok(finished)) = self.calls.try_join_next() {
             self.collect(finished);
         }
         if self.unrecorded.is_empty() {
             return Ok(());
         }
-        let mut db = ledger.worker().await?;
-        store::deliveries::record(&mut db, &self.unrecorded).await?;
+        store::deliveries::record(db, &self.unrecorded).await?;
         for subscription_id in &self.gone {
-            store::deliveries::disable(&mut db, subscription_id, ledger.now()).await?;
+            store::deliveries::disable(db, subscription_id, ledger.now()).await?;
         }
-        for attempt in self.unrecorded.drain(..) {
-            ledger.metrics.deliveries.get_or_create(&[("status", attempt.status)]).inc();
-        }
-        self.gone.clear();
         Ok(())
     }
 }
 
 async fn attempt(
     ledger: Ledger,
-    Claimed { id, subscription_id, url, secret, attempts, tries, entry }: Claimed,
+    Claimed { id, subscription_id, url, secret, attempts, tries, event }: Claimed,
 ) -> Finished {
-    let data = notice(entry);
+    let data = notice(event);
     let event = json!({
         "specversion": "1.0",
         "id": format!("{}:{}", data.task_id, data.seq),
@@ -131,7 +138,7 @@ async fn attempt(
     };
     Finished {
         subscription_id,
-        attempt: Attempted { id, attempts, status, due_at: ledger.now() + wait, error },
+        attempt: Attempted { id, attempts, status, next_at: ledger.now() + wait, error },
         receiver_is_gone,
     }
 }

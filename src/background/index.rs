@@ -1,16 +1,17 @@
 //! Follows the feed to keep the search index and the statistics' sums current, within two seconds. A task that
 //! changes several times in a round is read once.
 
-use crate::domain::event::Event;
+use crate::domain::names::TaskId;
 use crate::domain::record::Record;
 use crate::domain::search::Tokenizer;
 use crate::domain::stats::Contribution;
 use crate::ledger::Ledger;
-use crate::store;
+use crate::store::events::UnparsedHistory;
 use crate::store::search::Indexed;
 use crate::store::tallies::Changes;
+use crate::store::{self, Exclusion};
 use futures_util::TryStreamExt;
-use sqlx::{Connection, PgConnection};
+use sqlx::PgConnection;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,8 +28,8 @@ pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
     let _ = tokio::time::timeout(PAUSE, ledger.signals.index_wanted.notified()).await;
     let mut db = ledger.worker().await?;
     loop {
-        let mut db = db.begin().await?;
-        let from = store::search::take_turn(&mut db).await?;
+        let mut db = store::begin(&mut db, Exclusion::OtherIndexers).await?;
+        let from = store::search::indexed_to(&mut db).await?;
         let (mut ids, reached) = store::search::stale(&mut db, from, EVENTS_AT_ONCE).await?;
         let mut changes = Changes::default();
         while !ids.is_empty() {
@@ -51,29 +52,30 @@ pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
 }
 
 /// Gives the tasks that these have newly come to follow.
-async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -> anyhow::Result<Vec<String>> {
+async fn index(db: &mut PgConnection, ids: Vec<TaskId>, changes: &mut Changes) -> anyhow::Result<Vec<TaskId>> {
     let counted = store::tallies::contributions(db, &ids).await?;
     let followed = Arc::new(store::tallies::followed(db, &ids).await?);
-    let mut rows = store::events::unparsed(db, &ids);
+    let mut rows = store::events::histories(db, &ids);
     let mut tasks = Vec::new();
-    let mut docs = Vec::new();
-    let mut bytes = 0;
-    loop {
-        let row = rows.try_next().await?;
-        // Whole tasks only, and few at a time if they are large.
-        if row.as_ref().is_none_or(|(seq, _)| *seq == 1 && bytes > BYTES_AT_ONCE) {
-            let docs = std::mem::take(&mut docs);
-            let followed = followed.clone();
-            tasks.extend(tokio::task::spawn_blocking(move || read(&docs, &followed)).await??);
-            bytes = 0;
+    let mut is_done = false;
+    while !is_done {
+        // Few at a time if they are large.
+        let mut histories = Vec::new();
+        let mut bytes = 0;
+        while bytes <= BYTES_AT_ONCE && !is_done {
+            let history = rows.try_next().await?;
+            is_done = history.is_none();
+            bytes += history.as_ref().map_or(0, UnparsedHistory::bytes);
+            histories.extend(history);
         }
-        let Some((_, doc)) = row else { break };
-        bytes += doc.len();
-        docs.push(doc);
+        let followed = followed.clone();
+        tasks.extend(tokio::task::spawn_blocking(move || read(&histories, &followed)).await?);
     }
     drop(rows);
     for (indexed, _) in &tasks {
-        counted.get(&indexed.task_id).into_iter().for_each(|outdated| changes.count(indexed.created_at, outdated, -1));
+        if let Some(outdated) = counted.get(&indexed.task_id) {
+            changes.count(indexed.created_at, outdated, -1);
+        }
         changes.count(indexed.created_at, &indexed.contribution, 1);
     }
     let (indexed, follows): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
@@ -81,13 +83,15 @@ async fn index(db: &mut PgConnection, ids: Vec<String>, changes: &mut Changes) -
     Ok(follows.into_iter().flatten().filter(|id| !ids.contains(id)).collect())
 }
 
-fn read(docs: &[String], followed: &HashSet<String>) -> serde_json::Result<Vec<(Indexed, Option<String>)>> {
-    let events: Vec<Event> = docs.iter().map(|doc| serde_json::from_str(doc)).collect::<Result<_, _>>()?;
+/// A task whose history is damaged keeps the terms and the counts that it had.
+fn read(histories: &[UnparsedHistory], followed: &HashSet<TaskId>) -> Vec<(Indexed, Option<TaskId>)> {
     let mut tokenizer = Tokenizer::default();
-    let tasks = events.chunk_by(|a, b| a.task_id == b.task_id).map(|events| {
-        let (contribution, task) = Contribution::of(events, followed.contains(&events[0].task_id));
-        let terms = tokenizer.terms_of(&task, &Record::from_events(events));
-        (Indexed { task_id: task.id, created_at: task.created_at, terms, contribution }, task.terms.follows)
+    let tasks = histories.iter().filter_map(|history| {
+        let events = history.parse().ok()?;
+        let (contribution, task) = Contribution::of(&events, followed.contains(&history.task_id));
+        let terms = tokenizer.terms_of(&task, &Record::from_events(&events));
+        let task_id = history.task_id.clone();
+        Some((Indexed { task_id, created_at: task.created_at, terms, contribution }, task.terms.follows))
     });
-    Ok(tasks.collect())
+    tasks.collect()
 }

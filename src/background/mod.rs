@@ -3,9 +3,10 @@
 mod deliver;
 mod index;
 mod relay;
+mod trace;
 
-use crate::ledger::Ledger;
-use crate::store;
+use crate::ledger::{Ledger, ticks, writer};
+use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -26,17 +27,28 @@ const KEEP_DELIVERIES: TimeDelta = TimeDelta::days(30);
 pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     for _ in 0..WRITERS {
-        tasks.spawn(keep_running(ledger.clone(), stop.clone(), |ledger, stop| async move {
-            ledger.write_until(stop).await
-        }));
+        tasks.spawn(keep_running(ledger.clone(), stop.clone(), writer::run));
     }
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), relay::run));
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), deliver::run));
-    let every = |chore| repeat(chore, ledger.clone(), stop.clone());
-    let timers: Work = |ledger| Box::pin(async move { Ok(ledger.catch_up().await?) });
-    tasks.spawn(every(("timers", Duration::from_millis(250), ROUND_LIMIT, timers)));
-    tasks.spawn(every(("indexing", Duration::ZERO, index::ROUND_LIMIT, |ledger| Box::pin(index::catch_up(ledger)))));
-    tasks.spawn(every(("pruning", Duration::from_secs(60), ROUND_LIMIT, |ledger| Box::pin(prune(ledger)))));
+    let mut chores = vec![
+        Chore::new("timers", Duration::from_millis(250), |ledger| {
+            Box::pin(async move { Ok(ticks::catch_up(&ledger).await?) })
+        }),
+        Chore {
+            limit: index::ROUND_LIMIT,
+            ..Chore::new("indexing", Duration::ZERO, |ledger| Box::pin(index::catch_up(ledger)))
+        },
+        Chore::new("pruning", Duration::from_secs(60), |ledger| Box::pin(prune(ledger))),
+        Chore::new("planning", Duration::from_millis(250), |ledger| Box::pin(refresh_plans(ledger))),
+    ];
+    if ledger.settings.telemetry.is_some() {
+        let exporting = Chore::new("tracing", Duration::from_millis(500), |ledger| Box::pin(trace::catch_up(ledger)));
+        chores.push(Chore { limit: trace::ROUND_LIMIT, ..exporting });
+    }
+    for chore in chores {
+        tasks.spawn(keep_running(ledger.clone(), stop.clone(), move |ledger, stop| chore.repeat(ledger, stop)));
+    }
     tasks
 }
 
@@ -53,21 +65,29 @@ async fn keep_running<F: Future<Output = ()>>(
 
 type Work = fn(Ledger) -> BoxFuture<'static, anyhow::Result<()>>;
 
-async fn repeat(
-    (name, pause, limit, work): (&'static str, Duration, Duration, Work),
-    ledger: Ledger,
-    stop: CancellationToken,
-) {
-    let rounds = move |ledger: Ledger, stop: CancellationToken| async move {
+/// Work that is done in rounds, with a pause after each.
+#[derive(Clone, Copy)]
+struct Chore {
+    name: &'static str,
+    pause: Duration,
+    limit: Duration,
+    work: Work,
+}
+
+impl Chore {
+    fn new(name: &'static str, pause: Duration, work: Work) -> Self {
+        Chore { name, pause, limit: ROUND_LIMIT, work }
+    }
+
+    async fn repeat(self, ledger: Ledger, stop: CancellationToken) {
         let forever = async {
             loop {
-                round(name, limit, work(ledger.clone())).await;
-                sleep(pause).await;
+                round(self.name, self.limit, (self.work)(ledger.clone())).await;
+                sleep(self.pause).await;
             }
         };
         stop.run_until_cancelled(forever).await;
-    };
-    keep_running(ledger, stop, rounds).await;
+    }
 }
 
 /// Runs one round of work. After a failure it pauses, so that an outage does not flood the log.
@@ -82,8 +102,22 @@ async fn round<T>(name: &str, limit: Duration, work: impl Future<Output = anyhow
 
 pub async fn prune(ledger: Ledger) -> anyhow::Result<()> {
     const AT_ONCE: i64 = 5000;
-    let mut db = ledger.worker().await?;
-    while store::replies::prune(&mut db, ledger.now() - KEEP_REPLIES, AT_ONCE).await? > 0 {}
-    while store::deliveries::prune(&mut db, ledger.now() - KEEP_DELIVERIES, AT_ONCE).await? > 0 {}
-    Ok(())
+    let mut connection = ledger.worker().await?;
+    loop {
+        let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
+        let replies = store::replies::prune(&mut db, ledger.now() - KEEP_REPLIES, AT_ONCE).await?;
+        let deliveries = store::deliveries::prune(&mut db, ledger.now() - KEEP_DELIVERIES, AT_ONCE).await?;
+        db.commit().await?;
+        if replies + deliveries == 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// Most growth comes with events, so an idle ledger is seldom asked.
+async fn refresh_plans(ledger: Ledger) -> anyhow::Result<()> {
+    let mut relayed = ledger.signals.relayed.subscribe();
+    let head = relayed.borrow().1;
+    let _ = timeout(Duration::from_secs(5), relayed.wait_for(|(_, latest)| *latest != head)).await;
+    Ok(store::plans::refresh(&mut *ledger.worker().await?).await?)
 }

@@ -3,7 +3,7 @@
 use super::{ROUND_LIMIT, round};
 use crate::ledger::Ledger;
 use crate::ledger::signals::Topic;
-use crate::store::{self, Lock};
+use crate::store::{self, Exclusion};
 use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -38,11 +38,11 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
 
 /// Gives the number of events published.
 async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<i64> {
-    // Keeps the roster fresh on an idle replica, so that a revocation reaches its open streams.
-    ledger.roster().await?;
+    // Keeps the team fresh on an idle replica, so that a revocation reaches its open streams.
+    ledger.team.current().await?;
     let signals = &ledger.signals;
     let mut db = ledger.worker().await?;
-    let mut transaction = store::begin(&mut db, Lock::Relay).await?;
+    let mut transaction = store::begin(&mut db, Exclusion::OtherRelays).await?;
     let published = store::feed::publish(&mut transaction, ledger.now()).await?;
     transaction.commit().await?;
     ledger

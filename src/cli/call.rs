@@ -1,14 +1,15 @@
 //! Running one operation from the command line, and following the feed.
 
-use super::client::{Client, Connection, Sending, scalar};
-use super::{Exit, flags, render, shown};
-use crate::api::operation::Operation;
+use super::flags;
 use crate::api::views::Problem;
-use crate::domain::refusal::{Code, Refusal};
+use crate::client::exit::Exit;
+use crate::client::{Client, Connection, Sending, render, scalar, shown};
+use crate::domain::permit::Callers;
+use crate::domain::refusal::Refusal;
+use crate::operations::Operation;
 use anstream::eprintln;
 use anyhow::Result;
 use clap::ArgMatches;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
@@ -30,8 +31,7 @@ pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
 }
 
 async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatches) -> Result<()> {
-    let administers =
-        ["role ", "token ", "scope ", "subscription ", "board"].iter().any(|group| operation.name.starts_with(group));
+    let administers = operation.callers == Callers::Admin || operation.name == "board";
     let mut client = if administers { connection.admin_client() } else { connection.client() }?;
     let mut arguments = flags::arguments(operation, matches)?;
     fill_in_version(&client, operation, &mut arguments)?;
@@ -39,7 +39,9 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
         connection.json || arguments.get("format").is_some_and(|format| scalar(format).eq_ignore_ascii_case("json"));
     match operation.name {
         // As data, so that its version can be remembered. The Markdown is made here.
-        "context" => drop(arguments.insert("format".into(), "json".into())),
+        "context" => {
+            arguments.insert("format".into(), "json".into());
+        }
         "authorize" => client.impatience = Some(std::time::Duration::from_secs(5)),
         _ => {}
     }
@@ -65,7 +67,9 @@ fn fill_in_version(client: &Client, operation: &Operation, arguments: &mut Map<S
     };
     let task_id = arguments.get("task_id").map(scalar).unwrap_or_default();
     match shown::recall(client, &task_id) {
-        Some(version) => drop(arguments.insert(field.name.clone(), version.into())),
+        Some(version) => {
+            arguments.insert(field.name.clone(), version.into());
+        }
         None if field.required => {
             return Err(Refusal::invalid(format!(
                 "You have not been shown this task. Read it with `taskledger show {task_id}`, or pass --expected-version."
@@ -93,21 +97,23 @@ impl Watch {
         let print =
             |event: &Value| if connection.json { render::print(&format!("{event}\n")) } else { render::event(event) };
         let Some(task_id) = self.task_id else {
-            let mut after = json!(self.after.as_deref().unwrap_or("now"));
-            client.call::<Value>("me", json!({})).await?;
+            // `now` becomes a cursor at once: sent again after a lost connection, it would skip what came meanwhile.
+            let start = json!({"after": self.after.as_deref().unwrap_or("now"), "limit": 500});
+            let mut page: Value = client.call("events", start).await?;
             loop {
-                let page: Value =
-                    patiently(&client, "events", json!({"after": after, "wait": 30, "limit": 500})).await?;
                 page["items"].as_array().into_iter().flatten().try_for_each(print)?;
-                after = page["next_cursor"].clone();
+                page = client
+                    .call_patiently("events", json!({"after": page["next_cursor"], "wait": 30, "limit": 500}))
+                    .await?;
             }
         };
         let mut task: Value = client.call("show", json!({"task_id": task_id})).await?;
         let mut printed = 0;
         loop {
             while task["seq"].as_u64() > Some(printed) {
-                let page: Value =
-                    patiently(&client, "log", json!({"task_id": task_id, "after_seq": printed, "limit": 500})).await?;
+                let page: Value = client
+                    .call_patiently("log", json!({"task_id": task_id, "after_seq": printed, "limit": 500}))
+                    .await?;
                 let events = page["items"].as_array().cloned().unwrap_or_default();
                 events.iter().try_for_each(print)?;
                 printed = events.last().and_then(|event| event["seq"].as_u64()).unwrap_or(u64::MAX);
@@ -115,18 +121,7 @@ impl Watch {
             if task["waiting_on"].is_null() {
                 return Ok(());
             }
-            task = patiently(&client, "show", json!({"task_id": task_id, "after_seq": printed, "wait": 30})).await?;
-        }
-    }
-}
-
-/// Outlasts a restart of the ledger. Every try has the same key, so a write happens once.
-pub async fn patiently<T: DeserializeOwned>(client: &Client, name: &str, arguments: Value) -> Result<T, Refusal> {
-    let key = uuid::Uuid::now_v7().to_string();
-    loop {
-        match client.call_with_key(name, arguments.clone(), Some(key.clone())).await {
-            Err(refusal) if refusal.code == Code::Unavailable => eprintln!("{} Trying again.", refusal.detail),
-            outcome => return outcome,
+            task = client.call_patiently("show", json!({"task_id": task_id, "after_seq": printed, "wait": 30})).await?;
         }
     }
 }

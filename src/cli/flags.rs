@@ -1,10 +1,10 @@
 //! A subcommand for each operation, with a flag for each of its fields.
 
 use crate::api::document::{self, Syntax};
-use crate::api::operation::Operation;
-use crate::api::operations::OPERATIONS;
 use crate::api::shape::{Field, Shape, artifact_from_text};
 use crate::domain::refusal::{Refusal, Result};
+use crate::operations::OPERATIONS;
+use crate::operations::Operation;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::{Map, Value, json};
@@ -48,7 +48,7 @@ pub fn chosen(matches: &ArgMatches) -> (&'static Operation, &ArgMatches) {
     let (name, matches) = matches.subcommand().expect("a subcommand is required");
     let (name, matches) =
         matches.subcommand().map_or((name.into(), matches), |(inner, matches)| (format!("{name} {inner}"), matches));
-    (crate::api::operations::named(&name), matches)
+    (crate::operations::named(&name), matches)
 }
 
 fn bare_field(operation: &Operation) -> Option<&'static str> {
@@ -151,7 +151,7 @@ fn example(operation: &Operation) -> String {
         "list" => json!({"state": "OFFERED", "q": "export"}),
         "stats" => json!({"since": "7d", "group_by": "label:mode"}),
         "reports" => json!({"commit": "4d7e9b1"}),
-        _ => crate::api::openapi::example(operation).unwrap_or_default(),
+        _ => operation.example_body().unwrap_or_default(),
     };
     for field in
         flagged_fields(operation).filter(|field| !matches!(field.name.as_str(), "expected_version" | "transition"))
@@ -162,7 +162,7 @@ fn example(operation: &Operation) -> String {
             item["ref"]
                 .as_str()
                 .zip(item["type"].as_str())
-                .map_or(super::client::scalar(item), |(at, kind)| format!("{kind}={at}"))
+                .map_or(crate::client::scalar(item), |(at, kind)| format!("{kind}={at}"))
         };
         let mut texts: Vec<_> = value
             .as_array()

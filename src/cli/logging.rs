@@ -1,9 +1,11 @@
 //! The server's log on standard error: JSON lines, or text on a terminal.
 
+use crate::telemetry::Telemetry;
 use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::Duration;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, fmt};
 
 /// Lines gather here and are written ten times a second, so that a slow or stuck reader of the log never holds up a request.
 static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
@@ -25,14 +27,14 @@ impl Write for Pending {
     }
 }
 
-pub fn start() {
+pub fn start(telemetry: Option<&Telemetry>) {
     let filter = EnvFilter::try_from_env("TASKLEDGER_LOG").unwrap_or_else(|_| "warn,taskledger=info".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Pending);
-    if std::io::stderr().is_terminal() {
-        log.init()
-    } else {
-        log.json().flatten_event(true).with_span_list(false).init()
-    }
+    let log = fmt::layer().with_target(false).with_writer(|| Pending);
+    let log = match std::io::stderr().is_terminal() {
+        true => log.boxed(),
+        false => log.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(log.with_filter(filter)).with(telemetry.map(Telemetry::layer)).init();
     std::thread::spawn(|| {
         loop {
             std::thread::sleep(Duration::from_millis(100));

@@ -1,9 +1,9 @@
 //! `taskledger mcp`: the MCP door over standard input and output, in front of a running ledger.
 
-use super::client::{Client, Connection, Sending};
-use super::profiles::Identity;
+use crate::agents::profiles::Identity;
+use crate::client::{Client, Connection, Sending};
 use crate::domain::refusal::Result;
-use crate::mcp::{self, Backend, ToolCall};
+use crate::doors::mcp::{self, Backend, ToolCall};
 use serde_json::Value;
 
 /// Serve MCP on standard input and output
@@ -16,11 +16,8 @@ pub struct Mcp {
 
 /// With no usable token the server still starts, and each call tells the model what is wrong.
 impl Backend for Result<Client> {
-    async fn perform(
-        &self,
-        ToolCall { operation, arguments, idempotency_key }: ToolCall,
-        _: &rmcp::model::Extensions,
-    ) -> Result<Value> {
+    async fn perform(&self, call: Result<ToolCall>, _: &rmcp::model::Extensions) -> Result<Value> {
+        let ToolCall { operation, arguments, idempotency_key } = call?;
         self.as_ref().map_err(Clone::clone)?.send(operation, Sending { arguments, idempotency_key, upload: None }).await
     }
 }

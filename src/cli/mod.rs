@@ -1,27 +1,20 @@
 //! The command line: `serve` and its kin, and a subcommand for every operation of the API.
 
 mod call;
-pub mod client;
-mod connect;
 mod demo;
 mod flags;
-mod hook;
 mod logging;
 mod mcp;
-mod paths;
-mod profiles;
-mod render;
 mod report;
 mod serve;
-mod shown;
 mod upkeep;
-mod work;
 
-use crate::api::openapi;
-use crate::domain::refusal::Refusal;
+use crate::agents::{connect, hook, runner};
+use crate::client::exit::{Exit, exit_code};
+use crate::client::{Connection, render};
+use crate::doors::rest::openapi;
 use anstream::eprintln;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
-use client::Connection;
 use std::process::ExitCode;
 
 const AFTER_HELP: &str = "\
@@ -49,7 +42,7 @@ enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
     Connect(connect::Connect),
-    Work(work::Work),
+    Work(runner::Work),
     Mcp(mcp::Mcp),
     Hook(hook::Hook),
     Report(report::Upload),
@@ -65,11 +58,6 @@ enum Local {
         shell: clap_complete::Shell,
     },
 }
-
-/// Ends the program with this code and no further message.
-#[derive(Debug, thiserror::Error)]
-#[error("exit {0}")]
-struct Exit(u8);
 
 /// Working out flags takes time, so only the operations for which `wanted` holds get theirs.
 fn command(wanted: impl Fn(&str) -> bool) -> Command {
@@ -88,17 +76,6 @@ pub fn main() -> ExitCode {
     }
     eprintln!("{}", render::error(&error));
     ExitCode::from(error.downcast_ref().map_or(1, exit_code))
-}
-
-fn exit_code(refusal: &Refusal) -> u8 {
-    match refusal.code.status() {
-        404 => 3,
-        401 | 403 => 4,
-        409 => 5,
-        400 | 413 | 422 => 6,
-        503 => 7,
-        _ => 1,
-    }
 }
 
 fn run(matches: &ArgMatches) -> anyhow::Result<()> {
@@ -146,19 +123,6 @@ fn finish(runtime: tokio::runtime::Runtime, work: impl Future<Output = anyhow::R
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
-}
-
-/// Resolves on SIGTERM or SIGINT. They are caught from the moment of the call.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! `taskledger report`: uploads test reports from CI.
 
-use super::client::{Connection, Sending};
-use super::{Exit, exit_code, render};
-use crate::api::operations::named;
+use crate::client::exit::{Exit, exit_code};
+use crate::client::{Connection, Sending, render};
 use crate::domain::refusal::Refusal;
+use crate::operations::named;
 use crate::reports::{MAX_REPORT_BYTES, too_large};
 use anstream::eprintln;
 use anyhow::{Context, Result};

@@ -1,16 +1,20 @@
 //! `taskledger serve`.
 
-use super::paths::{self, ADMIN_TOKEN_FILE};
-use super::{logging, render, stop_signal};
+use super::logging;
+use crate::client::exit::stop_signal;
+use crate::client::paths::{self, ADMIN_TOKEN_FILE};
+use crate::client::render;
 use crate::embedded::Postgres;
 use crate::ledger::{Clock, Settings, random_secret};
 use crate::server::{self, Server};
+use crate::telemetry::Telemetry;
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sqlx::postgres::PgConnectOptions;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Run the ledger, with a PostgreSQL of its own unless you name one
@@ -81,15 +85,26 @@ fn list<T>(variable: &str, text: &str, what: &str, parse: impl Fn(&str) -> Optio
 
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        logging::start();
-        let outcome = self.serve().await;
+        // The variables may be meant for other programs on this machine, so a fault in them does not stop the ledger.
+        let (telemetry, fault) = match Telemetry::from_environment() {
+            Ok(telemetry) => (telemetry.map(Arc::new), None),
+            Err(fault) => (None, Some(fault)),
+        };
+        logging::start(telemetry.as_deref());
+        if let Some(fault) = fault {
+            tracing::error!("tracing is off: {fault:#}");
+        }
+        let outcome = self.serve(telemetry.clone()).await;
+        if let Some(telemetry) = telemetry {
+            tokio::task::spawn_blocking(move || telemetry.shut_down()).await?;
+        }
         logging::flush().await;
         outcome
     }
 
-    async fn serve(&self) -> Result<()> {
+    async fn serve(&self, telemetry: Option<Arc<Telemetry>>) -> Result<()> {
         let mut stop = std::pin::pin!(stop_signal()?);
-        let (settings, token_place) = self.settings()?;
+        let (settings, token_place) = self.settings(telemetry)?;
         let address = self.listen.to_socket_addrs().ok().and_then(|mut found| found.next());
         let address = address
             .with_context(|| format!("TASKLEDGER_LISTEN is `{}`, which is not like 127.0.0.1:7420", self.listen))?;
@@ -120,7 +135,7 @@ impl Serve {
     }
 
     /// And where the admin token is to be found.
-    fn settings(&self) -> Result<(Settings, String)> {
+    fn settings(&self, telemetry: Option<Arc<Telemetry>>) -> Result<(Settings, String)> {
         let block = |item: &str| item.parse::<IpNet>().ok().or_else(|| item.parse::<IpAddr>().ok().map(IpNet::from));
         let seconds = |item: &str| {
             Duration::try_from_secs_f64(item.parse().ok()?).ok().filter(|delay| delay.as_secs() < 366 * 86_400)
@@ -144,13 +159,22 @@ impl Serve {
             }
         };
         ensure!(token.trim().chars().count() >= 16, "the admin token in {place} must have 16 characters or more");
-        Ok((Settings { admin_token: token.trim().into(), webhook_allow, retry_delays, clock: Clock::default() }, place))
+        Ok((
+            Settings {
+                admin_token: token.trim().into(),
+                webhook_allow,
+                retry_delays,
+                clock: Clock::default(),
+                telemetry,
+            },
+            place,
+        ))
     }
 }
 
 fn banner(url: &str, storage: &str, token_place: &str) -> String {
     let export =
-        if url == super::client::DEFAULT_URL { String::new() } else { format!("  export TASKLEDGER_URL={url}\n") };
+        if url == crate::client::DEFAULT_URL { String::new() } else { format!("  export TASKLEDGER_URL={url}\n") };
     format!(
         "taskledger is listening on {url}\n  data         {storage}\n  admin token  {token_place}\n  API          {url}/docs\n\n\
          Next, in another terminal:\n{export}  \

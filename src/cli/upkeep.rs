@@ -1,7 +1,8 @@
 //! `backup`, `restore` and `verify`, which go to the database itself.
 
 use super::serve::Storage;
-use super::{Exit, render};
+use crate::client::exit::Exit;
+use crate::client::render;
 use crate::embedded::Postgres;
 use crate::store::{self, archive, audit};
 use anstream::eprintln;

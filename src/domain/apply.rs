@@ -2,9 +2,11 @@
 //! whatever the roles are today.
 
 use super::event::{Change, Charter, Event};
+use super::names::RoleName;
 use super::push_new;
-use super::record::Retired;
-use super::task::{Attention, Clocks, Counts, Holder, Lock, Offer, State, Task, Turn};
+use super::record::{Kind, Retired};
+use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Task, Turn};
+use super::terms::Term;
 
 impl Task {
     pub fn replay<'a>(events: impl IntoIterator<Item = &'a Event>) -> Task {
@@ -22,8 +24,16 @@ impl Task {
         self.updated_at = event.at;
         self.sentiment = event.sentiment.or(self.sentiment);
         self.renew_lease(event);
+        self.bulk_kib += event.size_kib();
         self.apply_change(event);
         self.count_entries(event);
+        if event.human {
+            self.note_human(event);
+        }
+        if self.locks.is_empty() {
+            self.locked_since = None;
+            self.clear(&[Attention::LockHeld]);
+        }
         self.wind_clocks(event, turn_before, awaited_dependencies);
     }
 
@@ -35,6 +45,7 @@ impl Task {
                 self.creator = event.actor.clone();
                 self.owner = event.actor.clone();
                 self.participants.push(event.actor.clone());
+                self.authority_written_by = Some(event.actor.clone());
                 self.adopt(charter);
             }
             Change::Amended { charter, grants, reviewer, .. } => {
@@ -43,27 +54,30 @@ impl Task {
                     push_new(&mut self.lifted_denials, denial);
                 }
                 self.adopt(charter);
-                self.granted |= grants;
-                if let Some(offer) = &mut self.offer {
-                    offer.next_required = charter.next_required.clone().unwrap_or(offer.next_required.clone());
-                    offer.authority = if *grants { charter.authority.clone() } else { offer.authority.clone() };
+                if let (Some(offer), Some(next_required)) = (&mut self.offer, &charter.next_required) {
+                    offer.next_required = next_required.clone();
+                }
+                if *grants {
+                    self.grant();
                 }
                 if let (Some(result), Some(reviewer)) = (&mut self.result, reviewer) {
                     result.reviewer = reviewer.clone();
                 }
                 let awaited = &self.open_dependencies;
                 self.attention.retain(|flag| {
-                    flag.code != Attention::DependencyCanceled || flag.cause.iter().any(|id| awaited.contains(id))
+                    flag.code != Attention::DependencyCanceled
+                        || awaited.iter().any(|id| flag.cause.as_deref() == Some(id))
                 });
             }
-            Change::Offered { offer, .. } => self.stand(offer),
+            Change::Offered { offer, .. } => self.stand(offer, event),
             Change::Reassigned { offer, owner, .. } => {
                 self.change_owner(owner);
                 self.end_escalation();
                 self.phase = State::Open;
                 self.granted = false;
                 self.clear(&[Attention::FailingEvidence]);
-                self.stand(offer);
+                self.free(Term::Authority);
+                self.stand(offer, event);
             }
             Change::Accepted { .. } => self.accept(event),
             Change::Declined(_) | Change::Withdrawn(_) => {
@@ -74,6 +88,7 @@ impl Task {
             Change::Started { .. } => {
                 if self.phase == State::Open {
                     self.seat(event);
+                    self.free(Term::Authority);
                 }
                 self.phase = State::InProgress;
             }
@@ -104,14 +119,15 @@ impl Task {
             Change::Released { .. } => self.unseat(),
             Change::TakenOver => self.seat(event),
             Change::Escalated(escalation) => self.escalation = Some(escalation.clone()),
-            Change::UsageReported(usage) => {
-                self.usage.add(*usage);
-                self.counts.spent.add(*usage);
+            Change::UsageReported(spending) => {
+                self.usage.add(spending.usage);
+                self.counts.spent.add(spending.usage);
             }
             Change::AttentionRaised(flag) => {
                 match (flag.code, &mut self.holder) {
                     (Attention::Stalled, _) => self.clocks.stalled = true,
                     (Attention::SlaBreached, _) => self.clocks.breached = true,
+                    (Attention::LockHeld, _) => self.locked_since = None,
                     (Attention::LeaseLapsed, Some(holder)) => holder.lapsed = true,
                     _ => {}
                 }
@@ -126,6 +142,7 @@ impl Task {
             Change::DependenciesClosed { task_ids } => self.open_dependencies.retain(|id| !task_ids.contains(id)),
             Change::ChildrenEnded { ended, .. } => self.children_ended = *ended,
             Change::Locked { resources, fence } => {
+                self.locked_since.get_or_insert(event.at);
                 self.locks.retain(|lock| !resources.contains(&lock.resource));
                 self.locks.extend(resources.iter().map(|resource| Lock { resource: resource.clone(), fence: *fence }));
             }
@@ -150,7 +167,46 @@ impl Task {
         self.open_dependencies = open_dependencies;
     }
 
-    fn stand(&mut self, offer: &Offer) {
+    /// Makes `authority` a human's ruling, for the owner and for the role that the task is on offer to.
+    fn grant(&mut self) {
+        self.granted = true;
+        self.authority_written_by = None;
+        if let Some(offer) = &mut self.offer {
+            offer.authority = self.authority.clone();
+            offer.authority_written_by = None;
+        }
+    }
+
+    fn note_human(&mut self, event: &Event) {
+        self.attended_at = Some(event.at);
+        self.clear(&[Attention::Overdue]);
+        // No agent can amend a task that a human created.
+        if event.seq == 1 {
+            return;
+        }
+        let criteria = event.entries.iter().filter(|entry| entry.kind() == Kind::Criterion);
+        self.criteria_set_by_human.extend(criteria.map(|entry| entry.id.clone()));
+        let Change::Amended { sets, .. } = &event.change else { return };
+        if sets.contains(&Term::Acceptance) {
+            self.criteria_set_by_human = self.criteria_ids().collect();
+        }
+        sets.iter().for_each(|term| push_new(&mut self.terms_set_by_human, term));
+        // A holder's authority is for its own hop, and leaves it free to say what the next one may do.
+        if !matches!(self.phase, State::Open | State::Offered) {
+            self.free(Term::Authority);
+        }
+    }
+
+    /// `authority` and `next_required` belong to one hop, so a human's hold on them ends with it.
+    fn free(&mut self, term: Term) {
+        self.terms_set_by_human.retain(|held| *held != term);
+    }
+
+    fn stand(&mut self, offer: &Offer, event: &Event) {
+        if self.current_next_required() != Some(&offer.next_required) {
+            self.free(Term::NextRequired);
+            self.terms_set_by_human.extend(event.human.then_some(Term::NextRequired));
+        }
         if self.phase != State::Offered {
             self.phase_before_offer = self.phase;
         }
@@ -159,6 +215,7 @@ impl Task {
             self.next_required = Some(offer.next_required.clone());
             if offer.to_role != self.owner && !self.granted {
                 self.authority = offer.authority.clone();
+                self.authority_written_by = offer.authority_written_by.clone();
             }
         }
         push_new(&mut self.participants, &offer.to_role);
@@ -176,16 +233,18 @@ impl Task {
         self.seat(event);
         self.counts.hops += u32::from(offer.route.costs_hop());
         self.contributed = false;
+        self.granted = offer.grants();
+        self.authority_written_by = offer.authority_written_by;
+        self.free(Term::Authority);
         self.phase = State::Accepted;
         self.phase_before_offer = State::Open;
         self.hop_goal = offer.goal;
         self.next_required = Some(offer.next_required);
         self.authority = offer.authority.denying(&self.authority.denied_actions);
-        self.granted = true;
         self.clear(&[Attention::SlaBreached]);
     }
 
-    fn change_owner(&mut self, owner: &String) {
+    fn change_owner(&mut self, owner: &RoleName) {
         self.unseat();
         self.former_holders.clear();
         push_new(&mut self.counts.earlier_owners, &self.owner);
@@ -207,7 +266,8 @@ impl Task {
     }
 
     fn end_escalation(&mut self) {
-        if self.escalation.take().is_some() {
+        if let Some(escalation) = self.escalation.take() {
+            self.restarts_depth |= escalation.cause == Cause::HopLimit;
             self.counts = Counts::default();
         }
     }
@@ -238,22 +298,44 @@ impl Task {
 
     fn count_entries(&mut self, event: &Event) {
         for entry in &event.entries {
-            self.entry_counts[entry.kind() as usize] += 1;
+            self.entry_counts.count(entry.kind());
             self.contributed |= entry.author == self.owner && entry.inherited_from.is_none();
         }
-        let said = if let Change::Message(message) = &event.change { Some(&message.text) } else { None };
-        let texts = event.entries.iter().flat_map(|entry| entry.texts().into_iter().flatten()).chain(said);
-        self.bulk_kib += texts.map(String::len).sum::<usize>().div_ceil(1024) as u32;
         let dropped = event.retired.iter().filter(|retirement| retirement.how == Retired::Dropped);
         self.dropped_criteria.extend(dropped.map(|retirement| retirement.id.clone()));
     }
 
-    fn wind_clocks(&mut self, event: &Event, before: Option<(Turn, String)>, awaited_dependencies: bool) {
+    fn wind_clocks(&mut self, event: &Event, before: Option<(Turn, RoleName)>, awaited_dependencies: bool) {
         use Change::*;
-        let before = before.as_ref().map(|(turn, role)| (*turn, role.as_str()));
+        let before = before.as_ref().map(|(turn, role)| (*turn, role));
         let asks_anew = match event.change {
             Created(_) | Offered { .. } | Reassigned { .. } | ResultSubmitted(_) | Asked(_) | Blocked(_) => true,
-            _ => awaited_dependencies != self.awaits_dependencies(),
+            Amended { .. } | DependenciesClosed { .. } => awaited_dependencies != self.awaits_dependencies(),
+            Accepted { .. }
+            | Declined(_)
+            | Withdrawn(_)
+            | Started { .. }
+            | RetestPassed { .. }
+            | RetestFailed { .. }
+            | Resumed { .. }
+            | Released { .. }
+            | TakenOver
+            | Escalated(_)
+            | Canceled { .. }
+            | Recorded
+            | Message(_)
+            | UsageReported(_)
+            | GateRefused { .. }
+            | AttentionRaised(_)
+            | AttentionCleared { .. }
+            | AttentionDismissed { .. }
+            | LeaseRenewed
+            | DenialsInherited { .. }
+            | ChildrenEnded { .. }
+            | Locked { .. }
+            | Unlocked { .. }
+            | ActionBegun { .. }
+            | ActionFinished { .. } => false,
         };
         if !asks_anew && before == self.turn() {
             return;

@@ -1,5 +1,6 @@
 //! Who may touch what: user ∩ task ∩ role ∩ tool ∩ resource. Derived from the task each time, never stored.
 
+use super::names::TaskId;
 use super::scope::{Scope, lists};
 use super::task::{State, Task};
 use super::team::{Caller, ScopeKind, Team};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct Intent {
     /// The task that the work is for.
     #[schemars(with = "Name")]
-    pub task_id: String,
+    pub task_id: TaskId,
     /// The tool about to be used.
     #[schemars(with = "Line")]
     pub tool: String,
@@ -60,8 +61,10 @@ fn layers(task: &Task, caller: &Caller, team: &Team) -> Result<Layers, &'static 
             (task.authority.only_denials(), role.retest_scope.closed().denying(&role.scope.denied_actions))
         }
         State::ReadyForRetest => return Err("A result is submitted, so only its verifier has authority."),
-        _ if task.is_held_by(&caller.seat) => (task.owner_scope(), role.scope.closed()),
-        _ => return Err("You do not hold this task."),
+        _ if !task.is_held_by(&caller.seat) => return Err("You do not hold this task."),
+        State::Open | State::Offered | State::Accepted | State::InProgress | State::NeedsInfo | State::Blocked => {
+            (task.owner_scope(), role.scope.closed())
+        }
     };
     Ok(with_users(own, task, caller, team))
 }
@@ -96,8 +99,10 @@ pub fn holder_scope(task: &Task, team: &Team) -> Option<Scope> {
 /// What the caller could touch once it accepted the offer made to it.
 pub fn offered_scope(task: &Task, caller: &Caller, team: &Team) -> Option<Scope> {
     let offer = task.offer.as_ref().filter(|offer| offer.to_role == caller.role)?;
-    let own =
-        (offer.authority.closed().denying(&task.authority.denied_actions), team.role(&caller.role).scope.closed());
+    let own = (
+        offer.authority.as_held(offer.grants()).denying(&task.authority.denied_actions),
+        team.role(&caller.role).scope.closed(),
+    );
     Some(intersect(&with_users(own, task, caller, team)))
 }
 

@@ -1,8 +1,12 @@
 //! What a caller can ask of a task. These types are the request bodies, so their comments are the API's.
 
+use super::is_default;
+use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Lists, Packet, Sentiment};
 use super::refusal::{Refusal, Result};
-use super::task::{Attention, Budget, Usage};
+use super::task::{Attention, Usage};
+use super::team::MAX_SECONDS;
+use super::terms::Budget;
 use super::text::{Line, Name, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -66,7 +70,7 @@ pub enum Command {
     Claim,
     Record(Box<Additions>),
     Message(Message),
-    Usage(Usage),
+    Usage(Spending),
     Heartbeat,
     Dismiss(Dismiss),
     Lock(Resources),
@@ -76,6 +80,10 @@ pub enum Command {
     FinishAction(String, FinishAction),
     /// The ledger's own: catch up with the clock, linked tasks and CI. Harmless to repeat.
     Tick,
+    /// Sent to a parent in place of a command that would have nested its children too deep.
+    RefuseChild {
+        max_hops: u32,
+    },
 }
 
 impl Command {
@@ -97,7 +105,19 @@ impl Command {
             Command::Escalate(_) => Verb::Escalate,
             Command::Reassign(_) => Verb::Reassign,
             Command::Cancel(_) => Verb::Cancel,
-            _ => return None,
+            Command::Create(_)
+            | Command::Claim
+            | Command::Record(_)
+            | Command::Message(_)
+            | Command::Usage(_)
+            | Command::Heartbeat
+            | Command::Dismiss(_)
+            | Command::Lock(_)
+            | Command::Unlock(_)
+            | Command::BeginAction(_)
+            | Command::FinishAction(..)
+            | Command::Tick
+            | Command::RefuseChild { .. } => return None,
         })
     }
 
@@ -132,7 +152,33 @@ impl Command {
             Command::Record(additions) if additions.is_empty() => {
                 "There is nothing to record. Send entries such as `known_facts`, or `confirm`, `refute` or `retract`."
             }
-            _ => return Ok(()),
+            Command::Offer(_)
+            | Command::Decline(_)
+            | Command::Withdraw(_)
+            | Command::Start
+            | Command::SubmitResult(_)
+            | Command::Retest(_)
+            | Command::Ask(_)
+            | Command::Block(_)
+            | Command::Resume(_)
+            | Command::Release(_)
+            | Command::Takeover
+            | Command::Amend(_)
+            | Command::Escalate(_)
+            | Command::Reassign(_)
+            | Command::Cancel(_)
+            | Command::Claim
+            | Command::Record(_)
+            | Command::Message(_)
+            | Command::Usage(_)
+            | Command::Heartbeat
+            | Command::Dismiss(_)
+            | Command::Lock(_)
+            | Command::Unlock(_)
+            | Command::BeginAction(_)
+            | Command::FinishAction(..)
+            | Command::Tick
+            | Command::RefuseChild { .. } => return Ok(()),
         };
         Err(Refusal::invalid(fault))
     }
@@ -145,7 +191,7 @@ pub struct Creation {
     pub packet: Packet,
     /// The role that retests; the creator's by default.
     #[schemars(with = "Option<Text>")]
-    pub verifier: Option<String>,
+    pub verifier: Option<RoleName>,
     /// The artifact types that a result needs; `commit` and `test_report` by default.
     #[schemars(with = "Option<Vec<Line>>", length(max = 32))]
     pub required_evidence: Option<Vec<String>>,
@@ -165,17 +211,17 @@ pub struct Creation {
     pub budget: Option<Budget>,
     /// The task that this one is a part of.
     #[schemars(with = "Option<Name>")]
-    pub parent: Option<String>,
+    pub parent: Option<TaskId>,
     /// Tasks that must close before this one is accepted.
     #[schemars(with = "Option<Vec<Name>>", length(max = 256))]
-    pub depends_on: Option<Vec<String>>,
+    pub depends_on: Option<Vec<TaskId>>,
     /// The finished task whose problem came back.
     #[schemars(with = "Option<Name>")]
-    pub follows: Option<String>,
+    pub follows: Option<TaskId>,
 }
 
 impl Creation {
-    pub fn linked_tasks(&self) -> impl Iterator<Item = &String> {
+    pub fn linked_tasks(&self) -> impl Iterator<Item = &TaskId> {
         self.parent.iter().chain(&self.follows).chain(self.depends_on.iter().flatten())
     }
 }
@@ -263,7 +309,7 @@ pub struct Ask {
     pub missing: Vec<String>,
     /// A participant or a human. By default the sender, or for a verifier the owner.
     #[schemars(with = "Option<Text>")]
-    pub to_role: Option<String>,
+    pub to_role: Option<RoleName>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -273,7 +319,7 @@ pub struct Block {
     pub reason: String,
     /// An unfinished task. This one resumes by itself when that one ends.
     #[schemars(with = "Option<Name>")]
-    pub on_task: Option<String>,
+    pub on_task: Option<TaskId>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -301,9 +347,12 @@ pub struct Additions {
 }
 
 impl Additions {
+    pub fn settles_entries(&self) -> bool {
+        !(self.confirm.is_empty() && self.refute.is_empty() && self.retract.is_empty())
+    }
+
     fn is_empty(&self) -> bool {
-        let settles = self.confirm.len() + self.refute.len() + self.retract.len();
-        settles == 0 && self.sentiment.is_none() && self.lists.entries().is_empty()
+        !self.settles_entries() && self.sentiment.is_none() && self.lists.entries().is_empty()
     }
 }
 
@@ -330,6 +379,19 @@ pub struct Message {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentiment: Option<Sentiment>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spending {
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// How long the agent's run took, if this is the report of one that has just ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = MAX_SECONDS))]
+    pub seconds: Option<f64>,
+    /// That run's exit code.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i64>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -5,30 +5,32 @@ use super::command::{Command, Verb};
 use super::commands::{self, Draft};
 use super::event::{Change, Event};
 use super::facts::Facts;
-use super::permit;
+use super::names::{RoleName, TaskId};
+use super::packet::Packet;
 use super::record::Outcome;
 use super::refusal::{Code, Refusal, Result};
 use super::summary::Summary;
 use super::task::Task;
 use super::team::{Caller, Team};
 use super::text::excerpt;
+use super::{permit, room};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone)]
 pub struct Request {
-    pub task_id: String,
+    pub task_id: TaskId,
     pub command: Command,
     pub expected_version: Option<u32>,
     /// The `actor` and `from_role` of the body.
-    pub claimed_roles: Vec<String>,
+    pub claimed_roles: Vec<RoleName>,
     pub traceparent: Option<String>,
     /// What the sender's handoff gate said, once it has been asked.
     pub gate: Option<GateVerdict>,
 }
 
 impl Request {
-    pub fn new(task_id: impl Into<String>, command: Command) -> Self {
+    pub fn new(task_id: impl Into<TaskId>, command: Command) -> Self {
         let task_id = task_id.into();
         Request { task_id, command, expected_version: None, claimed_roles: vec![], traceparent: None, gate: None }
     }
@@ -54,7 +56,7 @@ pub struct Decision {
     /// The task to store, if it changed.
     pub task: Option<Task>,
     /// Each event, and the roles whose inbox it is news for.
-    pub events: Vec<(Event, Vec<String>)>,
+    pub events: Vec<(Event, Vec<RoleName>)>,
     /// The task must be ticked after the commit, against facts that this command did not load.
     pub needs_tick: bool,
     pub reply: Result<Answer, Halt>,
@@ -63,8 +65,10 @@ pub struct Decision {
 #[derive(Debug)]
 pub enum Halt {
     Refused(Refusal),
-    /// The offer is in order, but the sender's gate must be asked. Send the request again with its verdict.
-    AskGate,
+    /// The offer is in order, but the sender's gate must be asked about this packet. Send the request again with its verdict.
+    AskGate(Box<Packet>),
+    /// The command is refused in a way that changes another task. Send this to that task, and answer as it does.
+    Redirect(Box<Request>),
 }
 
 impl<T: Into<Refusal>> From<T> for Halt {
@@ -93,7 +97,7 @@ pub struct Answer {
 }
 
 pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world: World) -> Decision {
-    let visible = current.filter(|task| task.is_visible_to(caller));
+    let visible = current.filter(|task| caller.visibility.admits(task));
     let creating = matches!(request.command, Command::Create(_));
     let start = if creating {
         Task { id: request.task_id.clone(), ..Task::default() }
@@ -101,28 +105,34 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
         visible.cloned().unwrap_or_default()
     };
     let mut draft = Draft::new(start, request, caller, world);
-    let outcome = match (&request.command, visible) {
+    let mut outcome = match (&request.command, visible) {
         (Command::Create(creation), _) => {
             check_claimed_roles(request, caller).and_then(|()| draft.create(creation, current.is_some()))
         }
         (_, Some(_)) => run(&mut draft, request),
         (_, None) => Err(Refusal::no_task(&request.task_id).into()),
     };
+    if let Some(Err(no_room)) =
+        visible.filter(|_| !creating).map(|before| room::takes_write(before, &draft.task, caller))
+    {
+        outcome = Err(no_room.into());
+        draft.refusal_is_recorded = false;
+    }
     // A write that finds nothing to change is still a sign of life.
     let renews =
         outcome.is_ok() && draft.events.is_empty() && draft.task.is_held_by(&caller.seat) && draft.heartbeat().is_ok();
     let keep = outcome.is_ok() || (draft.refusal_is_recorded && !creating);
     let reply = match outcome {
         Ok(()) => Ok(draft.answer()),
-        Err(Halt::Refused(refusal)) => Err(Halt::Refused(match visible {
+        Err(Halt::Refused(mut refusal)) => Err(Halt::Refused(match visible {
             Some(before) => {
                 let after = if keep { &draft.task } else { before };
-                Refusal { changed: after.version != before.version, ..refusal }
-                    .about(Summary::of(after, caller, world.team))
+                refusal.changed = after.version != before.version;
+                refusal.about(Summary::of(after, caller, world.team))
             }
             None => refusal,
         })),
-        Err(Halt::AskGate) => Err(Halt::AskGate),
+        Err(halt @ (Halt::AskGate(_) | Halt::Redirect(_))) => Err(halt),
     };
     // A heartbeat and a tick change the row (the lease, the next timer) without an event.
     let rewrites = !draft.events.is_empty() || renews || matches!(request.command, Command::Tick);
@@ -134,13 +144,44 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
 }
 
 fn needs_tick(event: &Event, task: &Task) -> bool {
-    match event.change {
-        Change::Created(_) | Change::Amended { .. } if !task.open_dependencies.is_empty() => true,
-        // An escalated child outlives a parent that an agent canceled, but only until the human has looked.
-        Change::Resumed { .. } | Change::Reassigned { .. } if task.terms.parent.is_some() => true,
-        // CI may have deployed the commit before it was recorded. A deployment older than the task does not count.
-        _ => event.seq > 1 && event.entries.iter().any(|entry| entry.commit().is_some()),
-    }
+    use Change::*;
+    // CI may have deployed the commit before it was recorded. A deployment older than the task does not count.
+    let records_commit = event.seq > 1 && event.entries.iter().any(|entry| entry.commit().is_some());
+    records_commit
+        || match event.change {
+            Created(_) | Amended { .. } => !task.open_dependencies.is_empty(),
+            // An escalated child outlives a parent that an agent canceled, but only until the human has looked.
+            Resumed { .. } | Reassigned { .. } => task.terms.parent.is_some(),
+            Offered { .. }
+            | Accepted { .. }
+            | Declined(_)
+            | Withdrawn(_)
+            | Started { .. }
+            | ResultSubmitted(_)
+            | RetestPassed { .. }
+            | RetestFailed { .. }
+            | Asked(_)
+            | Blocked(_)
+            | Released { .. }
+            | TakenOver
+            | Escalated(_)
+            | Canceled { .. }
+            | Recorded
+            | Message(_)
+            | UsageReported(_)
+            | GateRefused { .. }
+            | AttentionRaised(_)
+            | AttentionCleared { .. }
+            | AttentionDismissed { .. }
+            | LeaseRenewed
+            | DenialsInherited { .. }
+            | DependenciesClosed { .. }
+            | ChildrenEnded { .. }
+            | Locked { .. }
+            | Unlocked { .. }
+            | ActionBegun { .. }
+            | ActionFinished { .. } => false,
+        }
 }
 
 /// The checks come in the order that the API promises.
@@ -161,7 +202,10 @@ fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
         );
         return Err(Code::VersionConflict.because(detail).into());
     }
-    if !matches!(request.command, Command::Dismiss(_) | Command::Tick) {
+    // What an ended task leaves behind can still be settled: its flags, and by a human the outcome of its actions.
+    let tidies_up = matches!(request.command, Command::Dismiss(_) | Command::Tick)
+        || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
+    if !tidies_up {
         permit::is_live(task)?;
     }
     if let Some(verb) = request.command.verb() {

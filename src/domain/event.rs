@@ -1,25 +1,27 @@
 //! The history of a task. An event is stored as the JSON that the API shows.
 
-use super::command::{Message, Rejection};
+use super::command::{Message, Rejection, Spending};
+use super::names::{RoleName, TaskId};
 use super::packet::Sentiment;
 use super::record::{Entry, Outcome, Retirement};
 use super::scope::Scope;
-use super::task::{Attention, Escalation, Flag, Offer, Pause, State, Submission, Task, Terms, Usage};
+use super::task::{Attention, Escalation, Flag, Offer, Pause, Route, State, Submission, Task};
 use super::team::Seat;
+use super::terms::{Term, Terms};
 use super::{Time, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
-    pub task_id: String,
+    pub task_id: TaskId,
     pub seq: u32,
     /// The task's version after the event.
     pub version: u32,
     #[serde(flatten)]
     pub change: Change,
     /// A role, or `@ledger` for a timer or a guard.
-    pub actor: String,
+    pub actor: RoleName,
     /// Whether that is a human role.
     #[serde(default, skip_serializing_if = "is_default")]
     pub human: bool,
@@ -82,6 +84,9 @@ pub enum Change {
         answer: Option<String>,
         already_in: Option<String>,
         answers_question: bool,
+        /// The task whose end resumed this one.
+        #[serde(default, skip_serializing_if = "is_default")]
+        blocker: Option<TaskId>,
     },
     Released {
         reason: String,
@@ -89,15 +94,18 @@ pub enum Change {
     TakenOver,
     Amended {
         charter: Box<Charter>,
+        /// The fields that the amendment gave.
+        #[serde(default, skip_serializing_if = "is_default")]
+        sets: Vec<Term>,
         grants: bool,
-        reviewer: Option<String>,
+        reviewer: Option<RoleName>,
         reason: Option<String>,
     },
     Escalated(Escalation),
     Reassigned {
         offer: Offer,
         reason: Option<String>,
-        owner: String,
+        owner: RoleName,
     },
     Canceled {
         reason: String,
@@ -105,9 +113,9 @@ pub enum Change {
     },
     Recorded,
     Message(Message),
-    UsageReported(Usage),
+    UsageReported(Spending),
     GateRefused {
-        to_role: String,
+        to_role: RoleName,
         reason: String,
     },
     AttentionRaised(Flag),
@@ -123,7 +131,7 @@ pub enum Change {
         denied_actions: Vec<String>,
     },
     DependenciesClosed {
-        task_ids: Vec<String>,
+        task_ids: Vec<TaskId>,
     },
     ChildrenEnded {
         ended: u32,
@@ -161,8 +169,21 @@ pub struct Charter {
     #[serde(default, skip_serializing_if = "is_default")]
     pub users: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub open_dependencies: Vec<String>,
+    pub open_dependencies: Vec<TaskId>,
 }
+
+/// What an event does to its task's standing.
+#[derive(PartialEq)]
+enum Effect {
+    /// It leaves the version alone, so that bystanders never cause a conflict.
+    Note,
+    Step,
+    /// A step back, which counts towards `max_bounces`.
+    Bounce,
+}
+
+/// An event's type in a CloudEvent is this and its name.
+pub const EVENT_TYPE_PREFIX: &str = "taskledger.task.";
 
 impl Change {
     /// The types that carry nothing for the record, and can be many.
@@ -172,39 +193,49 @@ impl Change {
         self.into()
     }
 
-    /// Only steps raise the version, so that bystanders never cause a conflict.
-    pub fn is_step(&self) -> bool {
-        use Change::*;
-        !matches!(
-            self,
-            Recorded
-                | Message(_)
-                | UsageReported(_)
-                | GateRefused { .. }
-                | AttentionRaised(_)
-                | AttentionCleared { .. }
-                | AttentionDismissed { .. }
-                | LeaseRenewed
-                | DenialsInherited { .. }
-                | DependenciesClosed { .. }
-                | ChildrenEnded { .. }
-                | Locked { .. }
-                | Unlocked { .. }
-                | ActionBegun { .. }
-                | ActionFinished { .. }
-        )
-    }
-
-    /// Whether it counts towards `max_bounces`.
-    pub fn is_bounce(&self) -> bool {
+    fn effect(&self) -> Effect {
         use Change::*;
         match self {
-            Offered { offer, .. } => offer.route == super::task::Route::BackToCreator,
+            Offered { offer, .. } if offer.route == Route::BackToCreator => Effect::Bounce,
             Declined(_) | Withdrawn(_) | Released { .. } | TakenOver | Asked(_) | Blocked(_) | RetestFailed { .. } => {
-                true
+                Effect::Bounce
             }
-            _ => false,
+            Created(_)
+            | Offered { .. }
+            | Accepted { .. }
+            | Started { .. }
+            | ResultSubmitted(_)
+            | RetestPassed { .. }
+            | Resumed { .. }
+            | Amended { .. }
+            | Escalated(_)
+            | Reassigned { .. }
+            | Canceled { .. } => Effect::Step,
+            Recorded
+            | Message(_)
+            | UsageReported(_)
+            | GateRefused { .. }
+            | AttentionRaised(_)
+            | AttentionCleared { .. }
+            | AttentionDismissed { .. }
+            | LeaseRenewed
+            | DenialsInherited { .. }
+            | DependenciesClosed { .. }
+            | ChildrenEnded { .. }
+            | Locked { .. }
+            | Unlocked { .. }
+            | ActionBegun { .. }
+            | ActionFinished { .. } => Effect::Note,
         }
+    }
+
+    /// Only steps raise the version.
+    pub fn is_step(&self) -> bool {
+        self.effect() != Effect::Note
+    }
+
+    pub fn is_bounce(&self) -> bool {
+        self.effect() == Effect::Bounce
     }
 }
 
@@ -219,18 +250,22 @@ impl Event {
 
     /// The commits that CI's news about should reach this task.
     pub fn commits(&self) -> Vec<String> {
-        match &self.change {
-            Change::ResultSubmitted(result) => result.commits(),
-            _ => self.entries.iter().filter_map(Entry::commit).collect(),
+        let mut commits: Vec<_> = self.entries.iter().filter_map(Entry::commit).collect();
+        if let Change::ResultSubmitted(result) = &self.change {
+            commits.extend(result.commits());
         }
+        commits
     }
 
     /// The roles for which this is something new in the inbox. What a role did itself is not, unless the task
     /// is now there for another of its agents to claim.
-    pub fn news_for(&self, after: &Task) -> Vec<String> {
-        let flagged = after.flagged_for().filter(|_| matches!(self.change, Change::AttentionRaised(_)));
+    pub fn news_for(&self, after: &Task) -> Vec<RoleName> {
         let up_for_grabs = self.change.is_step() && after.is_claimable();
-        let waiting = after.waiting_on().filter(|role| *role != self.actor || up_for_grabs);
-        waiting.into_iter().chain(flagged).map(Into::into).collect()
+        let waiting = after.waiting_on().filter(|role| **role != self.actor || up_for_grabs);
+        let mut roles: Vec<_> = waiting.into_iter().cloned().collect();
+        if let Change::AttentionRaised(flag) = &self.change {
+            roles.push(flag.to_role.clone());
+        }
+        roles
     }
 }

@@ -1,6 +1,7 @@
 //! What CI has said about a commit, and what that proves.
 
 use super::Time;
+use super::names::RoleName;
 use super::task::Submission;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -106,8 +107,10 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// Of the uploaded file, which is not kept.
     pub sha256: String,
-    pub posted_by: String,
+    pub posted_by: RoleName,
     pub at: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 impl Report {
@@ -132,8 +135,10 @@ pub struct Deployment {
     pub commit: String,
     #[serde(rename = "ref")]
     pub reference: String,
-    pub posted_by: String,
+    pub posted_by: RoleName,
     pub at: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// How far a result's tests can be trusted.
@@ -159,13 +164,21 @@ impl Proof {
 }
 
 /// Reports and deployments, each oldest first.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub reports: Vec<Report>,
     pub deployments: Vec<Deployment>,
 }
 
 impl Evidence {
+    /// Only what is about these commits.
+    pub fn of(mut self, commits: &[String]) -> Evidence {
+        let is_wanted = |hash: &str| commits.iter().any(|commit| same_commit(commit, hash));
+        self.reports.retain(|report| is_wanted(&report.commit));
+        self.deployments.retain(|deployed| is_wanted(&deployed.commit));
+        self
+    }
+
     /// The reports that count for these commits.
     pub fn standing(&self, commits: &[String]) -> Vec<&Report> {
         let mut standing: Vec<&Report> = Vec::new();

@@ -1,39 +1,99 @@
 //! What a command needs to know beyond its task. It declares the need, and the ledger loads it.
 
-use super::command::Command;
+use super::command::{Command, Creation};
 use super::event::Event;
 use super::evidence::Evidence;
+use super::names::{RoleName, TaskId};
 use super::record::Record;
 use super::task::{Task, commits_in};
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
-/// Facts for a whole batch of commands.
+const UNDECLARED: &str = "a command reads only what `Command::needs` declares";
+
+/// One kind of fact, by what it is about. Reading one that was not declared panics, since a guard that took it for
+/// "there is none" would let the command through.
+#[derive(Debug)]
+pub struct Loaded<K, V>(HashMap<K, V>);
+
+impl<K: Eq + Hash, V> Loaded<K, V> {
+    pub fn of(&self, key: &K) -> &V {
+        self.0.get(key).expect(UNDECLARED)
+    }
+
+    pub fn insert(&mut self, key: K, fact: V) {
+        self.0.insert(key, fact);
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.0.remove(key)
+    }
+}
+
+impl<K, V> Default for Loaded<K, V> {
+    fn default() -> Self {
+        Loaded(HashMap::new())
+    }
+}
+
+impl<K: Eq + Hash, V> FromIterator<(K, V)> for Loaded<K, V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(facts: I) -> Self {
+        Loaded(facts.into_iter().collect())
+    }
+}
+
+/// What CI has said about the commits and places that were declared.
+#[derive(Debug, Default)]
+pub struct LoadedEvidence {
+    evidence: Evidence,
+    subjects: HashSet<String>,
+}
+
+impl LoadedEvidence {
+    pub fn new(evidence: Evidence, commits_and_places: impl IntoIterator<Item = String>) -> Self {
+        LoadedEvidence { evidence, subjects: commits_and_places.into_iter().collect() }
+    }
+
+    pub fn about(&self, commits_or_places: &[String]) -> &Evidence {
+        assert!(commits_or_places.iter().all(|subject| self.subjects.contains(subject)), "{UNDECLARED}");
+        &self.evidence
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct LockHolder {
+    pub task_id: TaskId,
+    pub owner: RoleName,
+}
+
+/// Facts for a whole batch of commands. [`Needs`] says what each is.
 #[derive(Debug, Default)]
 pub struct Facts {
-    /// By task, the digests of its entries, in order: enough to avoid doubling one without loading the record.
-    pub digests: HashMap<String, Vec<u64>>,
-    pub records: HashMap<String, Record>,
-    pub related: HashMap<String, Task>,
-    pub children: HashMap<String, Vec<Task>>,
-    /// By task, every task that waits for it, directly or not.
-    pub waiters: HashMap<String, HashSet<String>>,
-    pub evidence: Evidence,
-    /// By resource, the task that has locked it and that task's owner.
-    pub locks: HashMap<String, (String, String)>,
-    pub fence: i64,
+    pub digests: Loaded<TaskId, Vec<u64>>,
+    pub records: Loaded<TaskId, Record>,
+    pub named: Loaded<TaskId, Option<Task>>,
+    pub linked: Loaded<TaskId, Task>,
+    pub children: Loaded<TaskId, Vec<Task>>,
+    pub waiters: Loaded<TaskId, HashSet<TaskId>>,
+    pub ancestors: Loaded<TaskId, Vec<Task>>,
+    pub levels_below: Loaded<TaskId, u32>,
+    pub evidence: LoadedEvidence,
+    pub locks: Loaded<String, Option<LockHolder>>,
+    /// Above every earlier one. It comes with `locks`.
+    pub fence: Option<i64>,
 }
 
 impl Facts {
     /// Keeps the facts true for the next command of the batch.
     pub fn absorb(&mut self, event: &Event) {
-        let mut record = self.records.get_mut(&event.task_id);
+        let mut record = self.records.0.get_mut(&event.task_id);
         if let Some(record) = &mut record {
             record.apply(event);
         }
         if !event.changes_entries() {
             return;
         }
-        let digests = self.digests.entry(event.task_id.clone()).or_default();
+        let digests = self.digests.0.get_mut(&event.task_id).expect(UNDECLARED);
         match record {
             Some(record) => *digests = record.digests(),
             None => digests.extend(event.entries.iter().map(|entry| entry.digest(entry.kind()))),
@@ -41,86 +101,145 @@ impl Facts {
     }
 }
 
-/// Task ids, commits and names to load [`Facts`] for.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Needs {
-    pub records: Vec<String>,
-    pub related: Vec<String>,
-    pub children: Vec<String>,
-    pub waiters: Vec<String>,
+    /// It ties tasks together, and so must run with no other write under way. Otherwise A→B and B→A would both pass
+    /// their cycle checks.
+    pub runs_alone: bool,
+    /// It adds entries. The digests of its task's entries, which are read with the row, keep it from doubling one.
+    pub digests: bool,
+    pub records: Vec<TaskId>,
+    /// Tasks that the command names, which may not exist.
+    pub named: Vec<TaskId>,
+    /// Tasks that its own is already linked to.
+    pub linked: Vec<TaskId>,
+    pub children: Vec<TaskId>,
+    /// For each of these, every task that waits for it, directly or not.
+    pub waiters: Vec<TaskId>,
+    /// For each of these, its parent, that one's parent, and so on up to the root.
+    pub ancestors: Vec<TaskId>,
+    /// For each of these, how deep its children nest.
+    pub levels_below: Vec<TaskId>,
     pub commits: Vec<String>,
     /// Tasks whose recorded commits are wanted too, once their records are loaded.
-    pub recorded_commits: Vec<String>,
-    pub deployments: Vec<String>,
-    pub resources: Vec<String>,
+    pub recorded_commits: Vec<TaskId>,
+    /// Places where something may be deployed.
+    pub places: Vec<String>,
+    pub locks: Vec<String>,
+}
+
+impl Needs {
+    /// Whether anything must be read beyond the task's own row.
+    pub fn takes_queries(&self) -> bool {
+        *self != Needs { runs_alone: self.runs_alone, digests: self.digests, ..Needs::default() }
+    }
+
+    pub fn add(&mut self, more: Needs) {
+        let Needs {
+            runs_alone,
+            digests,
+            records,
+            named,
+            linked,
+            children,
+            waiters,
+            ancestors,
+            levels_below,
+            commits,
+            recorded_commits,
+            places,
+            locks,
+        } = more;
+        self.runs_alone |= runs_alone;
+        self.digests |= digests;
+        self.records.extend(records);
+        self.named.extend(named);
+        self.linked.extend(linked);
+        self.children.extend(children);
+        self.waiters.extend(waiters);
+        self.ancestors.extend(ancestors);
+        self.levels_below.extend(levels_below);
+        self.commits.extend(commits);
+        self.recorded_commits.extend(recorded_commits);
+        self.places.extend(places);
+        self.locks.extend(locks);
+    }
+
+    fn to_link(id: &TaskId, sent: &Creation) -> Needs {
+        if sent.linked_tasks().next().is_none() {
+            return Needs::default();
+        }
+        Needs {
+            runs_alone: true,
+            named: sent.linked_tasks().cloned().collect(),
+            waiters: sent.parent.iter().chain([id]).cloned().collect(),
+            ancestors: sent.parent.iter().cloned().collect(),
+            levels_below: sent.parent.iter().map(|_| id.clone()).collect(),
+            ..Needs::default()
+        }
+    }
 }
 
 impl Command {
-    /// Whether it ties tasks together, and so must run with no other write under way. Otherwise A→B and B→A
-    /// would both pass their cycle checks.
-    pub fn runs_alone(&self) -> bool {
+    /// Without `task`, as before it is read, this leaves out only what is found through the task.
+    pub fn needs(&self, id: &TaskId, task: Option<&Task>) -> Needs {
+        let own = || vec![id.clone()];
+        let own_if = |wanted: bool| if wanted { own() } else { vec![] };
+        let result_commits = || task.iter().flat_map(|task| &task.result).flat_map(|result| result.commits()).collect();
+        let nothing = Needs::default();
         match self {
-            Command::Create(creation) | Command::Amend(creation) => creation.linked_tasks().next().is_some(),
-            Command::Block(block) => block.on_task.is_some(),
-            Command::Lock(_) => true,
-            _ => false,
-        }
-    }
-
-    /// Whether it needs [`Facts::digests`], which are read with the task's row.
-    pub fn adds_entries(&self) -> bool {
-        matches!(self, Command::Offer(_) | Command::Reassign(_) | Command::Amend(_) | Command::Record(_))
-    }
-
-    pub fn declare(&self, id: &String, task: Option<&Task>, needs: &mut Needs) {
-        let own = || [id.clone()];
-        let result_commits =
-            || task.and_then(|task| task.result.as_ref()).map(|result| result.commits()).unwrap_or_default();
-        match self {
-            Command::Create(creation) | Command::Amend(creation) => {
-                needs.related.extend(creation.linked_tasks().cloned());
-                if self.runs_alone() {
-                    needs.waiters.extend(creation.parent.iter().chain([id]).cloned());
-                }
-                match self {
-                    Command::Create(_) => {
-                        needs.records.extend(creation.parent.iter().chain(&creation.follows).cloned())
-                    }
-                    _ if creation.packet.lists.acceptance.is_some() => needs.records.extend(own()),
-                    _ => {}
-                }
+            Command::Create(creation) => Needs {
+                digests: true,
+                records: creation.parent.iter().chain(&creation.follows).cloned().collect(),
+                ..Needs::to_link(id, creation)
+            },
+            Command::Amend(amendment) => Needs {
+                digests: true,
+                records: own_if(amendment.packet.lists.acceptance.is_some()),
+                ..Needs::to_link(id, amendment)
+            },
+            Command::Offer(_) | Command::Reassign(_) => Needs { digests: true, ..nothing },
+            Command::Record(additions) => {
+                Needs { digests: true, records: own_if(additions.settles_entries()), ..nothing }
             }
-            Command::Block(block) if block.on_task.is_some() => {
-                needs.related.extend(block.on_task.clone());
-                needs.waiters.extend(own());
-            }
+            Command::Block(block) => match &block.on_task {
+                Some(blocker) => Needs { runs_alone: true, named: vec![blocker.clone()], waiters: own(), ..nothing },
+                None => nothing,
+            },
             Command::SubmitResult(result) => {
-                needs.children.extend(own());
-                needs.commits.extend(commits_in(&result.artifacts));
+                Needs { children: own(), commits: commits_in(&result.artifacts), ..nothing }
             }
-            Command::Retest(retest) if retest.passed => {
-                needs.commits.extend(result_commits());
-                needs.deployments.extend(retest.tested.as_ref().map(|tested| tested.trim().to_owned()));
-            }
-            Command::Resume(resume) if resume.already_in.is_some() => needs.records.extend(own()),
-            Command::Record(additions)
-                if additions.confirm.len() + additions.refute.len() + additions.retract.len() > 0 =>
-            {
-                needs.records.extend(own());
-            }
-            Command::BeginAction(_) | Command::FinishAction(..) => needs.records.extend(own()),
-            Command::Lock(lock) => needs.resources.extend(lock.resources.iter().cloned()),
-            Command::Tick => {
-                let Some(task) = task else { return };
-                needs
-                    .related
-                    .extend(task.terms.parent.iter().chain(&task.open_dependencies).chain(task.blocked_on()).cloned());
-                needs.children.extend(own());
-                needs.records.extend(own());
-                needs.recorded_commits.extend(own());
-                needs.commits.extend(result_commits());
-            }
-            _ => {}
+            Command::Retest(retest) => match retest.tested.as_ref().filter(|_| retest.passed) {
+                Some(tested) => Needs { commits: result_commits(), places: vec![tested.trim().into()], ..nothing },
+                None => nothing,
+            },
+            Command::Resume(resume) => Needs { records: own_if(resume.already_in.is_some()), ..nothing },
+            Command::BeginAction(_) | Command::FinishAction(..) => Needs { records: own(), ..nothing },
+            Command::Lock(lock) => Needs { runs_alone: true, locks: lock.resources.clone(), ..nothing },
+            Command::Tick => Needs {
+                linked: task.into_iter().flat_map(Task::watched_tasks).cloned().collect(),
+                children: own(),
+                records: own(),
+                recorded_commits: own(),
+                commits: result_commits(),
+                ..nothing
+            },
+            Command::Accept(_)
+            | Command::Decline(_)
+            | Command::Withdraw(_)
+            | Command::Start
+            | Command::Ask(_)
+            | Command::Release(_)
+            | Command::Takeover
+            | Command::Escalate(_)
+            | Command::Cancel(_)
+            | Command::Claim
+            | Command::Message(_)
+            | Command::Usage(_)
+            | Command::Heartbeat
+            | Command::Dismiss(_)
+            | Command::Unlock(_)
+            | Command::RefuseChild { .. } => nothing,
         }
     }
 }

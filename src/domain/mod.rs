@@ -1,6 +1,9 @@
 //! The rules, free of I/O, clocks and async. [`decide::decide`] turns a command into events, and
 //! [`task::Task::apply`] turns events into state.
 
+// A new command or event must be given its meaning in every match, and never get a default.
+#![deny(clippy::wildcard_enum_match_arm)]
+
 mod apply;
 pub mod authority;
 pub mod command;
@@ -9,19 +12,24 @@ pub mod decide;
 pub mod event;
 pub mod evidence;
 pub mod facts;
+pub mod names;
 pub mod pack;
 pub mod packet;
 pub mod permit;
 pub mod record;
 pub mod refusal;
+mod room;
 pub mod scope;
 pub mod search;
 pub mod stats;
 pub mod summary;
 pub mod task;
 pub mod team;
+pub mod terms;
 pub mod text;
 pub mod timers;
+pub mod trace;
+pub mod visibility;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

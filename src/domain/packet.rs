@@ -1,10 +1,12 @@
 //! The handoff packet, as a sender writes it.
 
+use super::names::RoleName;
 use super::record::{Entry, Kind};
 use super::scope::Scope;
 use super::text::{Line, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
@@ -16,7 +18,7 @@ pub struct Packet {
     pub goal: Option<String>,
     /// The role to offer the task to.
     #[schemars(with = "Option<Text>")]
-    pub to_role: Option<String>,
+    pub to_role: Option<RoleName>,
     /// What the receiver must produce next.
     #[schemars(with = "Option<Text>")]
     pub next_required: Option<String>,
@@ -33,16 +35,55 @@ pub struct Packet {
     pub sentiment: Option<Sentiment>,
 }
 
+/// The fields that go into a digest even when they are empty. Digests are stored, so this list never changes.
+const ALWAYS_DIGESTED: [&str; 19] = [
+    "goal",
+    "to_role",
+    "next_required",
+    "reason",
+    "handoff_id",
+    "known_facts",
+    "hypotheses",
+    "decisions",
+    "rejected_paths",
+    "open_questions",
+    "artifacts",
+    "acceptance",
+    "authority",
+    "sentiment",
+    "evidence",
+    "status",
+    "allowed_repositories",
+    "allowed_tools",
+    "allowed_resources",
+];
+
 impl Packet {
     /// Tells an offer that is sent again from one that was edited.
     pub fn digest(&self) -> String {
-        let json = serde_json::to_vec(self).expect("a packet has only text keys");
-        hex::encode(&Sha256::digest(json)[..8])
+        digest(json!(self))
     }
 }
 
+/// Any other field counts only where it is used, so adding one to the packet leaves the stored digests true.
+fn digest(mut packet: Value) -> String {
+    fn drop_unused(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(drop_unused),
+            Value::Object(fields) => fields.retain(|name, field| {
+                drop_unused(field);
+                let is_unused = [json!(null), json!(false), json!([]), json!({})].contains(field);
+                !is_unused || ALWAYS_DIGESTED.contains(&name.as_str())
+            }),
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
+        }
+    }
+    drop_unused(&mut packet);
+    hex::encode(&Sha256::digest(crate::to_json(&packet))[..8])
+}
+
 /// A customer's mood.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Sentiment {
@@ -152,5 +193,21 @@ impl Lists {
             .chain(self.artifacts.iter().map(|artifact| (Kind::Artifact, Entry::pointing_to(artifact))))
             .chain(self.acceptance.iter().flatten().map(|text| (Kind::Criterion, Entry::stating(text))))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_field_changes_a_digest_only_where_it_is_used() {
+        let packet: Packet = serde_json::from_value(json!({"goal": "Fix it", "artifacts": [{"ref": "a"}]})).unwrap();
+        let mut later = json!(packet);
+        later["risks"] = json!([]);
+        later["artifacts"][0]["size"] = Value::Null;
+        assert_eq!(digest(later.clone()), packet.digest());
+        later["risks"] = json!(["It may be slow"]);
+        assert_ne!(digest(later), packet.digest());
     }
 }

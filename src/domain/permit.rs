@@ -28,17 +28,29 @@ pub fn permit(verb: Verb, task: &Task, caller: &Caller) -> Check {
     check_state(verb, task)
 }
 
-pub fn administers(caller: &Caller) -> Check {
-    require(caller.role == ADMIN, Code::Forbidden, "Only the role `admin` may do this. Use the admin token.")
+/// Who may call an operation at all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Callers {
+    /// Any token. What it reads is still cut to its visibility, and what it does to a task is up to that task's rules.
+    AnyToken,
+    CiAndHumans,
+    Humans,
+    Admin,
 }
 
-pub fn posts_evidence(caller: &Caller) -> Check {
-    let detail = "Only a `ci` or a human role may post this: an agent's word is a claim, not proof.";
-    require(caller.kind != RoleKind::Agent, Code::Forbidden, detail)
-}
-
-pub fn retries_deliveries(caller: &Caller) -> Check {
-    require(caller.is_human(), Code::Forbidden, "Only a human may send a delivery again.")
+impl Callers {
+    pub fn admit(self, caller: &Caller) -> Check {
+        let (is_one, otherwise) = match self {
+            Callers::AnyToken => return Ok(()),
+            Callers::CiAndHumans => (
+                caller.kind != RoleKind::Agent,
+                "Only a `ci` or a human role may post this: an agent's word is a claim, not proof.",
+            ),
+            Callers::Humans => (caller.is_human(), "Only a human role may do this."),
+            Callers::Admin => (caller.role == ADMIN, "Only the role `admin` may do this. Use the admin token."),
+        };
+        require(is_one, Code::Forbidden, otherwise)
+    }
 }
 
 pub fn is_live(task: &Task) -> Check {
@@ -65,6 +77,15 @@ pub fn is_holder(task: &Task, caller: &Caller) -> Check {
         None => "Nobody holds this task yet. It must be accepted or started first.",
     };
     Err(No(Code::NotHolder, detail))
+}
+
+/// The holder, while it has authority: only then may it touch anything outside the ledger.
+pub fn is_at_work(task: &Task, caller: &Caller) -> Check {
+    is_not_held_up(task, caller)?;
+    is_holder(task, caller)?;
+    require(task.escalation.is_none(), Code::IllegalTransition, "The task is escalated. Resume it first.")?;
+    let detail = "You have submitted a result, and have no authority unless its retest fails.";
+    require(task.phase != State::ReadyForRetest, Code::IllegalTransition, detail)
 }
 
 /// Participants and humans; but an agent that lost the task to another is shut out.
@@ -98,10 +119,10 @@ fn is_awaited(task: &Task, caller: &Caller) -> Check {
         (Turn::Work | Turn::Pickup, _) => return is_holder(task, caller),
         (Turn::Unblocking, Some(pause)) => pause.by_holder,
         // A holder that asks its own role is asking its peers.
-        (Turn::Answer, Some(pause)) => role == task.owner && !pause.by_holder,
+        (Turn::Answer, Some(pause)) => *role == task.owner && !pause.by_holder,
         _ => false,
     };
-    match caller.role == role {
+    match caller.role == *role {
         true if on_owner_side => is_owner_side(task, caller),
         true => Ok(()),
         false => Err(not_you),

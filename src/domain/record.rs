@@ -4,28 +4,27 @@
 use super::Time;
 use super::event::{Change, Event};
 use super::evidence::commit_of;
+use super::names::{RoleName, TaskId};
 use super::packet::Artifact;
-use super::task::{Submission, Task};
+use super::task::{Offer, Submission, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use strum::VariantArray;
 
-pub const MAX_ENTRIES: u32 = 10_000;
-/// Bounds what it takes to read a task, or to index it.
-pub const MAX_BULK_KIB: u32 = 32 * 1024;
 const UNVERIFIED: &str = "unverified";
 
+/// The numbers go into stored digests and the letters into ids, so a new kind takes new ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]
 pub enum Kind {
-    Fact,
-    Hypothesis,
-    Decision,
-    RejectedPath,
-    Question,
-    Artifact,
-    Criterion,
+    Fact = 0,
+    Hypothesis = 1,
+    Decision = 2,
+    RejectedPath = 3,
+    Question = 4,
+    Artifact = 5,
+    Criterion = 6,
 }
 
 impl Kind {
@@ -33,17 +32,54 @@ impl Kind {
         format!("{}{number}", self.letter())
     }
 
-    fn letter(self) -> char {
-        b"FHDRQAC"[self as usize].into()
+    fn of_id(id: &str) -> Option<Kind> {
+        Kind::VARIANTS.iter().copied().find(|kind| id.starts_with(kind.letter()))
     }
+
+    fn letter(self) -> char {
+        match self {
+            Kind::Fact => 'F',
+            Kind::Hypothesis => 'H',
+            Kind::Decision => 'D',
+            Kind::RejectedPath => 'R',
+            Kind::Question => 'Q',
+            Kind::Artifact => 'A',
+            Kind::Criterion => 'C',
+        }
+    }
+}
+
+/// How many entries of each kind were ever added. It is stored by letter, so a row written before a kind existed has none of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct EntryCounts(BTreeMap<char, u32>);
+
+impl EntryCounts {
+    pub fn of(&self, kind: Kind) -> u32 {
+        self.0.get(&kind.letter()).copied().unwrap_or(0)
+    }
+
+    pub fn total(&self) -> u32 {
+        self.0.values().sum()
+    }
+
+    pub fn count(&mut self, kind: Kind) {
+        *self.0.entry(kind.letter()).or_default() += 1;
+    }
+}
+
+/// Refusing a damaged id here is what lets [`Entry::kind`] be sure of its answer.
+fn entry_id<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let id = String::deserialize(deserializer)?;
+    Kind::of_id(&id).map(|_| id).ok_or_else(|| serde::de::Error::custom("an entry's id names no kind"))
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// A letter for its list and a number, such as `F1`.
+    #[serde(deserialize_with = "entry_id")]
     pub id: String,
     /// The role that wrote it.
-    pub author: String,
+    pub author: RoleName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub statement: Option<String>,
     /// Set on a `key: value` fact.
@@ -70,7 +106,7 @@ pub struct Entry {
     pub was: Option<String>,
     /// The parent or the followed task that it was copied from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inherited_from: Option<String>,
+    pub inherited_from: Option<TaskId>,
 }
 
 impl Entry {
@@ -93,7 +129,7 @@ impl Entry {
     }
 
     pub fn kind(&self) -> Kind {
-        *Kind::VARIANTS.iter().find(|kind| self.id.starts_with(kind.letter())).expect("ids are made by `Kind::id`")
+        Kind::of_id(&self.id).expect("ids are made by `Kind::id`")
     }
 
     pub fn commit(&self) -> Option<String> {
@@ -148,8 +184,8 @@ pub struct Handoff {
     pub handoff_id: String,
     /// The event that made the offer.
     pub seq: u32,
-    pub from_role: String,
-    pub to_role: String,
+    pub from_role: RoleName,
+    pub to_role: RoleName,
     pub reason: Option<String>,
     pub offered_at: Time,
     pub status: HandoffStatus,
@@ -176,9 +212,9 @@ pub enum HandoffStatus {
 pub struct Exchange {
     /// The event that last changed it.
     pub seq: u32,
-    pub asked_by: String,
+    pub asked_by: RoleName,
     pub question: String,
-    pub answered_by: Option<String>,
+    pub answered_by: Option<RoleName>,
     pub answer: Option<String>,
     pub already_in: Option<String>,
 }
@@ -187,7 +223,7 @@ pub struct Exchange {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Remark {
     pub seq: u32,
-    pub by: String,
+    pub by: RoleName,
     pub reason: String,
 }
 
@@ -196,7 +232,7 @@ pub struct Remark {
 pub struct Action {
     pub key: String,
     pub description: String,
-    pub begun_by: String,
+    pub begun_by: RoleName,
     pub outcome: Outcome,
     pub detail: Option<String>,
     /// The event that last changed it.
@@ -241,10 +277,13 @@ impl Record {
         filed.retired.is_none().then_some(&filed.entry)
     }
 
+    pub fn recorded_commits(&self) -> impl Iterator<Item = String> {
+        self.live().filter_map(|filed| filed.entry.commit())
+    }
+
     /// The latest result's commits and those in the live record.
     pub fn commits_in_play(&self, task: &Task) -> Vec<String> {
-        let submitted = task.result.iter().flat_map(Submission::commits);
-        submitted.chain(self.live().filter_map(|filed| filed.entry.commit())).collect()
+        task.result.iter().flat_map(Submission::commits).chain(self.recorded_commits()).collect()
     }
 
     pub fn action(&self, key: &str) -> Option<&Action> {
@@ -270,24 +309,8 @@ impl Record {
         }
         let remark = |reason: &String| Remark { seq, by: event.actor.clone(), reason: reason.clone() };
         match &event.change {
-            Change::Offered { offer, reason } | Change::Reassigned { offer, reason, .. } => {
-                self.settle_offer(HandoffStatus::Superseded, None, &[]);
-                let from_role = match &event.change {
-                    Change::Reassigned { owner, .. } => owner,
-                    _ => &event.actor,
-                };
-                self.handoffs.push(Handoff {
-                    handoff_id: offer.handoff_id.clone(),
-                    seq,
-                    from_role: from_role.clone(),
-                    to_role: offer.to_role.clone(),
-                    reason: reason.clone(),
-                    offered_at: event.at,
-                    status: HandoffStatus::Offered,
-                    outcome_reason: None,
-                    missing: vec![],
-                });
-            }
+            Change::Offered { offer, reason } => self.add_handoff(event, &event.actor, offer, reason),
+            Change::Reassigned { offer, reason, owner } => self.add_handoff(event, owner, offer, reason),
             Change::Accepted { .. } => self.settle_offer(HandoffStatus::Accepted, None, &[]),
             Change::Declined(no) => self.settle_offer(HandoffStatus::Declined, Some(&no.reason), &no.missing),
             Change::Withdrawn(no) => self.settle_offer(HandoffStatus::Withdrawn, Some(&no.reason), &no.missing),
@@ -300,7 +323,7 @@ impl Record {
                 answer: None,
                 already_in: None,
             }),
-            Change::Resumed { answer, already_in, answers_question } => match self.exchanges.last_mut() {
+            Change::Resumed { answer, already_in, answers_question, .. } => match self.exchanges.last_mut() {
                 Some(exchange) if *answers_question => {
                     exchange.answer = answer.clone();
                     exchange.already_in = already_in.clone();
@@ -330,8 +353,42 @@ impl Record {
                     action.seq = seq;
                 }
             }
-            _ => {}
+            Change::Created(_)
+            | Change::Started { .. }
+            | Change::RetestPassed { .. }
+            | Change::Blocked(_)
+            | Change::TakenOver
+            | Change::Amended { .. }
+            | Change::Escalated(_)
+            | Change::Recorded
+            | Change::Message(_)
+            | Change::UsageReported(_)
+            | Change::GateRefused { .. }
+            | Change::AttentionRaised(_)
+            | Change::AttentionCleared { .. }
+            | Change::AttentionDismissed { .. }
+            | Change::LeaseRenewed
+            | Change::DenialsInherited { .. }
+            | Change::DependenciesClosed { .. }
+            | Change::ChildrenEnded { .. }
+            | Change::Locked { .. }
+            | Change::Unlocked { .. } => {}
         }
+    }
+
+    fn add_handoff(&mut self, event: &Event, from_role: &RoleName, offer: &Offer, reason: &Option<String>) {
+        self.settle_offer(HandoffStatus::Superseded, None, &[]);
+        self.handoffs.push(Handoff {
+            handoff_id: offer.handoff_id.clone(),
+            seq: event.seq,
+            from_role: from_role.clone(),
+            to_role: offer.to_role.clone(),
+            reason: reason.clone(),
+            offered_at: event.at,
+            status: HandoffStatus::Offered,
+            outcome_reason: None,
+            missing: vec![],
+        });
     }
 
     fn settle_offer(&mut self, status: HandoffStatus, reason: Option<&String>, missing: &[String]) {

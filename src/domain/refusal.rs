@@ -1,5 +1,6 @@
 //! Why the ledger said no.
 
+use super::names::{RoleName, TaskId};
 use super::summary::Summary;
 use super::text::excerpt;
 use schemars::JsonSchema;
@@ -52,7 +53,7 @@ pub enum Code {
     TaskExists,
     /// Something refers to the item.
     InUse,
-    /// `max_hops` is reached. Escalates the task.
+    /// `max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent.
     HopLimit,
     /// The target has owned the task before. Escalates the task.
     Oscillation,
@@ -110,7 +111,15 @@ impl Code {
     }
 
     pub fn because(self, detail: impl Into<String>) -> Refusal {
-        Refusal { code: self, detail: detail.into(), changed: false, missing: vec![], valid_roles: vec![], task: None }
+        Refusal {
+            code: self,
+            detail: detail.into(),
+            changed: false,
+            missing: vec![],
+            valid_roles: vec![],
+            task: None,
+            fault: None,
+        }
     }
 }
 
@@ -127,15 +136,16 @@ pub struct Refusal {
     pub missing: Vec<String>,
     /// The roles that could have been named.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub valid_roles: Vec<String>,
+    pub valid_roles: Vec<RoleName>,
     /// The task as it stands, if the caller may see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Box<Summary>>,
+    /// `detail` as it was before [`Refusal::about`] added the commands that may be sent.
+    #[serde(skip)]
+    fault: Option<Box<str>>,
 }
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
-
-const ADVICE: &str = " The task is ";
 
 impl Refusal {
     pub fn invalid(detail: impl Into<String>) -> Self {
@@ -143,7 +153,7 @@ impl Refusal {
     }
 
     /// The same words whether the task is absent or hidden, so that neither can be told from the other.
-    pub fn no_task(id: &str) -> Self {
+    pub fn no_task(id: &TaskId) -> Self {
         Code::NotFound.because(format!("There is no task `{}` that you may see. GET /tasks lists yours.", excerpt(id)))
     }
 
@@ -151,7 +161,7 @@ impl Refusal {
         Self { missing, ..self }
     }
 
-    pub fn among(mut self, valid_roles: Vec<String>) -> Self {
+    pub fn among(mut self, valid_roles: Vec<RoleName>) -> Self {
         self.detail += &format!(" Valid roles: {}.", valid_roles.join(", "));
         Self { valid_roles, ..self }
     }
@@ -159,12 +169,13 @@ impl Refusal {
     pub fn about(mut self, task: Summary) -> Self {
         let next: Vec<&str> = task.next.iter().map(Into::into).collect();
         let next = if next.is_empty() { "no command".to_owned() } else { next.join(", ") };
-        self.detail += &format!("{ADVICE}{} at version {}; you may send {next}.", task.state, task.version);
+        self.fault = Some(self.detail.as_str().into());
+        self.detail += &format!(" The task is {} at version {}; you may send {next}.", task.state, task.version);
         Self { task: Some(Box::new(task)), ..self }
     }
 
-    /// The detail, less what [`Refusal::about`] added.
+    /// What went wrong, for a reader who sends no commands.
     pub fn fault(&self) -> &str {
-        self.detail.rsplit_once(ADVICE).filter(|_| self.task.is_some()).map_or(&self.detail, |(fault, _)| fault)
+        self.fault.as_deref().unwrap_or(&self.detail)
     }
 }

@@ -34,6 +34,15 @@ impl Scope {
         Self::from_parts(self.allowances().map(|list| Some(list.clone().unwrap_or_default())), &self.denied_actions)
     }
 
+    /// A task's scope as a role holds it: only the denials, unless the allowances were granted to that role.
+    pub fn as_held(&self, granted: bool) -> Scope {
+        if granted { self.closed() } else { self.only_denials().closed() }
+    }
+
+    pub fn allows_the_same_as(&self, other: &Scope) -> bool {
+        self.closed().allowances() == other.closed().allowances()
+    }
+
     /// What both allow, less what either denies. An absent list narrows nothing.
     pub fn narrowed_by(&self, other: &Scope) -> Scope {
         let ours = self.allowances();

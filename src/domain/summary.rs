@@ -2,6 +2,7 @@
 
 use super::Time;
 use super::command::Verb;
+use super::names::{RoleName, TaskId};
 use super::permit::permit;
 use super::task::{Attention, State, Task};
 use super::team::{Caller, Team};
@@ -11,7 +12,7 @@ use strum::VariantArray;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
-    pub task_id: String,
+    pub task_id: TaskId,
     pub state: State,
     /// Send this as `expected_version` with the next command.
     pub version: u32,
@@ -20,14 +21,14 @@ pub struct Summary {
     pub goal: String,
     pub priority: u8,
     /// The responsible role.
-    pub owner: String,
+    pub owner: RoleName,
     pub holder: Option<HolderView>,
-    pub offered_to: Option<String>,
+    pub offered_to: Option<RoleName>,
     /// The role that must act next.
-    pub waiting_on: Option<String>,
+    pub waiting_on: Option<RoleName>,
     /// When the owner's SLA runs out. Null if it has none, or its clock is stopped.
     pub due_at: Option<Time>,
-    pub verifier: String,
+    pub verifier: RoleName,
     /// Accepted handoffs.
     pub hops: u32,
     pub escalated: bool,
@@ -61,7 +62,7 @@ impl Summary {
                 last_seen: holder.last_seen,
             }),
             offered_to: task.offer.as_ref().map(|offer| offer.to_role.clone()),
-            waiting_on: task.waiting_on().map(Into::into),
+            waiting_on: task.waiting_on().cloned(),
             due_at: task.finish_by(team),
             verifier: task.terms.verifier.clone(),
             hops: task.counts.hops,

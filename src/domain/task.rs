@@ -1,15 +1,17 @@
 //! A task's current state: the part that every command needs, whose size does not grow with the record.
 
-use super::evidence::{COMMIT, TEST_REPORT, commit_of};
+use super::evidence::commit_of;
+use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Sentiment};
-use super::record::{Kind, MAX_BULK_KIB, MAX_ENTRIES};
+use super::record::{EntryCounts, Kind};
 use super::scope::Scope;
-use super::team::{Caller, RoleKind, Seat};
+use super::team::{Caller, Seat};
+use super::terms::{Term, Terms};
 use super::{Time, is_default};
-use chrono::serde::ts_microseconds;
+use chrono::serde::{ts_microseconds, ts_microseconds_option};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 #[derive(
     Debug,
@@ -55,7 +57,7 @@ pub struct Task {
     pub seq: u32,
     #[serde(with = "ts_microseconds")]
     pub updated_at: Time,
-    pub owner: String,
+    pub owner: RoleName,
     /// Never `NeedsInfo` or `Blocked`: those come from `pause` and `escalation`.
     pub phase: State,
     #[serde(skip_serializing_if = "is_default")]
@@ -74,10 +76,10 @@ pub struct Task {
     pub phase_before_offer: State,
     /// The role whose offer the owner accepted.
     #[serde(skip_serializing_if = "is_default")]
-    pub sender: Option<String>,
+    pub sender: Option<RoleName>,
     #[serde(skip_serializing_if = "is_default")]
     pub hop_goal: Option<String>,
-    /// Whether the owner was given the allowances in `authority`, as opposed to having written them itself.
+    /// Whether the owner was given the allowances in `authority`, by another role or by a human's ruling.
     #[serde(skip_serializing_if = "is_default")]
     pub granted: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -104,7 +106,7 @@ pub struct Task {
     #[serde(skip_serializing_if = "is_default")]
     pub noticed: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub open_dependencies: Vec<String>,
+    pub open_dependencies: Vec<TaskId>,
     #[serde(skip_serializing_if = "is_default")]
     pub children_ended: u32,
     /// What a human has lifted here, and the parent therefore cannot pass down again.
@@ -112,12 +114,25 @@ pub struct Task {
     pub lifted_denials: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub locks: Vec<Lock>,
-    /// The size of its entries and messages, each event's rounded up.
+    /// Since when it has had locks that no flag has been raised for.
+    #[serde(with = "ts_microseconds_option", skip_serializing_if = "is_default")]
+    pub locked_since: Option<Time>,
+    /// When a human last acted on it.
+    #[serde(with = "ts_microseconds_option", skip_serializing_if = "is_default")]
+    pub attended_at: Option<Time>,
+    /// What only a human may change, since a human set it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terms_set_by_human: Vec<Term>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub criteria_set_by_human: Vec<String>,
+    /// A human has let it go on past a hop limit, so the depth of its children counts from here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts_depth: bool,
+    /// The size of its history, each event's rounded up.
     #[serde(skip_serializing_if = "is_default")]
     pub bulk_kib: u32,
-    pub participants: Vec<String>,
-    /// How many entries of each [`Kind`] were ever added.
-    pub entry_counts: [u32; 7],
+    pub participants: Vec<RoleName>,
+    pub entry_counts: EntryCounts,
     #[serde(skip_serializing_if = "is_default")]
     pub offers_made: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -125,48 +140,21 @@ pub struct Task {
     /// What the next offer passes on unless it says otherwise.
     #[serde(skip_serializing_if = "is_default")]
     pub authority: Scope,
+    /// The role that wrote the allowances in `authority`, and so never holds them. `None` for a human's ruling.
+    #[serde(skip_serializing_if = "is_default")]
+    pub authority_written_by: Option<RoleName>,
     /// The users behind its creator and its ancestors' creators.
     #[serde(skip_serializing_if = "is_default")]
     pub users: Vec<String>,
     pub terms: Terms,
-    pub creator: String,
+    pub creator: RoleName,
     pub goal: String,
     #[serde(with = "ts_microseconds")]
     pub created_at: Time,
-    pub id: String,
+    pub id: TaskId,
 }
 
-/// What a task is created with, and `amend` changes.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Terms {
-    pub verifier: String,
-    pub required_evidence: Vec<String>,
-    pub priority: u8,
-    pub max_hops: u32,
-    pub max_bounces: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub budget: Budget,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub parent: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub depends_on: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub follows: Option<String>,
-}
-
-pub const DEFAULT_PRIORITY: u8 = 2;
-pub const DEFAULT_EVIDENCE: [&str; 2] = [COMMIT, TEST_REPORT];
 pub const MAX_AMOUNT: u64 = 1_000_000_000_000;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Budget {
-    #[schemars(range(max = MAX_AMOUNT))]
-    pub tokens: Option<u64>,
-    #[schemars(range(min = 0, max = MAX_AMOUNT))]
-    pub cost: Option<f64>,
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -196,7 +184,7 @@ pub struct Counts {
     pub bounces: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub spent: Usage,
-    pub earlier_owners: Vec<String>,
+    pub earlier_owners: Vec<RoleName>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -228,15 +216,25 @@ pub struct Holder {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Offer {
     pub handoff_id: String,
-    pub to_role: String,
+    pub to_role: RoleName,
     /// The goal of this hop, if narrower than the task's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub goal: Option<String>,
     pub next_required: String,
     /// Applies from the accept.
     pub authority: Scope,
+    /// The role that wrote the allowances in `authority`, and so never holds them. Absent for a human's ruling.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authority_written_by: Option<RoleName>,
     pub route: Route,
     pub packet_digest: String,
+}
+
+impl Offer {
+    /// Whether accepting it brings its allowances with it.
+    pub fn grants(&self) -> bool {
+        self.authority_written_by.as_ref() != Some(&self.to_role)
+    }
 }
 
 /// Where an offer leads. Only `onward` and `own_role` cost a hop.
@@ -259,16 +257,16 @@ impl Route {
 pub struct Pause {
     /// `NEEDS_INFO` or `BLOCKED`.
     pub state: State,
-    pub by: String,
+    pub by: RoleName,
     /// Whether the holder paused it, as opposed to another agent of its role.
     pub by_holder: bool,
-    pub waits_on: String,
+    pub waits_on: RoleName,
     /// The question, or the reason for the block.
     pub text: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub missing: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub on_task: Option<String>,
+    pub on_task: Option<TaskId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -276,7 +274,7 @@ pub struct Escalation {
     pub cause: Cause,
     pub reason: String,
     /// The human role that it waits on.
-    pub to_role: String,
+    pub to_role: RoleName,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -295,10 +293,10 @@ pub struct Submission {
     pub artifacts: Vec<Artifact>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub summary: Option<String>,
-    pub submitted_by: String,
+    pub submitted_by: RoleName,
     pub token_id: String,
     /// The role that the retest waits on: the verifier, or a human if that would be self-review.
-    pub reviewer: String,
+    pub reviewer: RoleName,
 }
 
 impl Submission {
@@ -316,7 +314,7 @@ pub struct Flag {
     pub code: Attention,
     pub detail: String,
     /// The human role whose inbox it is in.
-    pub to_role: String,
+    pub to_role: RoleName,
     /// The report, deployment or task behind it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Option<String>,
@@ -333,6 +331,8 @@ pub enum Attention {
     DependencyCanceled,
     FailingEvidence,
     DeployedWithoutResult,
+    LockHeld,
+    Overdue,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -342,7 +342,8 @@ pub struct Lock {
 }
 
 /// What the task is waiting for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Turn {
     Ruling,
     Answer,
@@ -359,8 +360,8 @@ pub enum Turn {
 /// One task waiting for another to end.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Link {
-    pub waiter: String,
-    pub awaited: String,
+    pub waiter: TaskId,
+    pub awaited: TaskId,
     pub kind: LinkKind,
 }
 
@@ -393,7 +394,7 @@ impl Task {
     }
 
     /// What must happen next, and the role that must do it.
-    pub fn turn(&self) -> Option<(Turn, &str)> {
+    pub fn turn(&self) -> Option<(Turn, &RoleName)> {
         Some(match (&self.escalation, &self.pause, self.phase) {
             (_, _, State::Closed | State::Canceled) => return None,
             (Some(escalation), ..) => (Turn::Ruling, &escalation.to_role),
@@ -407,13 +408,13 @@ impl Task {
         })
     }
 
-    pub fn waiting_on(&self) -> Option<&str> {
+    pub fn waiting_on(&self) -> Option<&RoleName> {
         self.turn().map(|(_, role)| role)
     }
 
-    /// The human role whose inbox its attention flags put it in.
-    pub fn flagged_for(&self) -> Option<&str> {
-        self.attention.last().map(|flag| flag.to_role.as_str())
+    /// The human roles whose inboxes its attention flags put it in, each once.
+    pub fn flagged_for(&self) -> BTreeSet<&RoleName> {
+        self.attention.iter().map(|flag| &flag.to_role).collect()
     }
 
     /// Whether any agent of the role that it waits on can get it with `claim`.
@@ -423,15 +424,15 @@ impl Task {
             Some((Turn::Pickup | Turn::Work | Turn::Answer | Turn::Unblocking, role))
                 if self.blocked_on().is_none() =>
             {
-                role == self.owner && self.is_taken_on() && self.holder.as_ref().is_none_or(|holder| holder.lapsed)
+                *role == self.owner && self.is_taken_on() && self.holder.as_ref().is_none_or(|holder| holder.lapsed)
             }
             _ => false,
         }
     }
 
-    /// Whether it is on offer to a role that cannot accept it yet.
+    /// Whether it is waiting to be accepted or started, and cannot be yet.
     pub fn awaits_dependencies(&self) -> bool {
-        self.phase == State::Offered && !self.open_dependencies.is_empty()
+        matches!(self.phase, State::Open | State::Offered) && !self.open_dependencies.is_empty()
     }
 
     /// Whether the owner has accepted or started it, and so is the role doing the work.
@@ -440,16 +441,12 @@ impl Task {
         matches!(phase, State::Accepted | State::InProgress | State::ReadyForRetest)
     }
 
-    pub fn is_full(&self) -> bool {
-        self.entry_counts.iter().sum::<u32>() >= MAX_ENTRIES || self.bulk_kib >= MAX_BULK_KIB
+    pub fn has_participant(&self, role: &RoleName) -> bool {
+        self.participants.contains(role)
     }
 
-    pub fn has_participant(&self, role: &str) -> bool {
-        self.participants.iter().any(|participant| participant == role)
-    }
-
-    pub fn is_visible_to(&self, caller: &Caller) -> bool {
-        caller.sees_all || (caller.kind != RoleKind::Ci && self.has_participant(&caller.role))
+    pub fn holder_token(&self) -> Option<&str> {
+        Some(&self.holder.as_ref()?.seat.token_id)
     }
 
     pub fn is_held_by(&self, seat: &Seat) -> bool {
@@ -472,25 +469,30 @@ impl Task {
 
     /// The task's layer of its owner's authority.
     pub fn owner_scope(&self) -> Scope {
-        if self.granted { self.authority.closed() } else { self.authority.only_denials().closed() }
+        self.authority.as_held(self.granted)
     }
 
     pub fn criteria_ids(&self) -> impl Iterator<Item = String> {
-        let all = (1..=self.entry_counts[Kind::Criterion as usize]).map(|number| Kind::Criterion.id(number));
+        let all = (1..=self.entry_counts.of(Kind::Criterion)).map(|number| Kind::Criterion.id(number));
         all.filter(|id| !self.dropped_criteria.contains(id))
     }
 
     pub fn links(&self) -> Vec<Link> {
-        let waits = |awaited: &String, kind| Link { waiter: self.id.clone(), awaited: awaited.clone(), kind };
+        let waits = |awaited: &TaskId, kind| Link { waiter: self.id.clone(), awaited: awaited.clone(), kind };
         let as_child =
-            |parent: &String| Link { waiter: parent.clone(), awaited: self.id.clone(), kind: LinkKind::Child };
+            |parent: &TaskId| Link { waiter: parent.clone(), awaited: self.id.clone(), kind: LinkKind::Child };
         (self.terms.parent.iter().map(as_child))
             .chain(self.terms.depends_on.iter().map(|id| waits(id, LinkKind::Dependency)))
             .chain(self.blocked_on().map(|id| waits(id, LinkKind::Block)))
             .collect()
     }
 
-    pub fn blocked_on(&self) -> Option<&String> {
+    /// The tasks, other than its children, whose changes have consequences for this one.
+    pub fn watched_tasks(&self) -> impl Iterator<Item = &TaskId> {
+        self.terms.parent.iter().chain(&self.open_dependencies).chain(self.blocked_on())
+    }
+
+    pub fn blocked_on(&self) -> Option<&TaskId> {
         self.pause.as_ref()?.on_task.as_ref()
     }
 }

@@ -1,9 +1,11 @@
 //! Roles, tokens and who is calling.
 
 use super::Time;
+use super::names::RoleName;
 use super::refusal::{Code, Refusal, Result};
 use super::scope::Scope;
 use super::text::{Name, Text, closest, excerpt};
+use super::visibility::Visibility;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
@@ -31,7 +33,7 @@ pub struct Role {
     pub kind: RoleKind,
     /// The roles it may offer work to, or `*` for all.
     #[schemars(with = "Vec<super::text::Line>")]
-    pub can_handoff_to: Vec<String>,
+    pub can_handoff_to: Vec<RoleName>,
     /// Sees every task.
     pub reads_all: bool,
     /// May pass its own result. The task then shows as unreviewed.
@@ -54,10 +56,10 @@ pub struct Role {
     pub finish_within_seconds: Option<u32>,
     /// The role that a task is reassigned to when the SLA is breached.
     #[schemars(with = "Option<Name>")]
-    pub on_breach: Option<String>,
+    pub on_breach: Option<RoleName>,
     /// The human role that gets its escalations.
     #[schemars(with = "Name")]
-    pub escalate_to: String,
+    pub escalate_to: RoleName,
     /// A URL that must allow each of its offers.
     #[schemars(with = "Option<Text>")]
     pub handoff_gate: Option<String>,
@@ -84,28 +86,24 @@ impl Default for Role {
 }
 
 impl Role {
-    pub fn sees_all(&self) -> bool {
-        self.kind == RoleKind::Human || (self.kind == RoleKind::Agent && self.reads_all)
-    }
-
     /// The settings that live tasks' timers depend on.
     pub fn timing(&self) -> impl PartialEq + use<> {
         (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds)
     }
 
-    pub fn lists_target(&self, name: &str) -> bool {
-        self.can_handoff_to.iter().any(|target| target == "*" || target == name)
+    pub fn lists_target(&self, name: &RoleName) -> bool {
+        self.can_handoff_to.iter().any(|target| *target == "*" || target == name)
     }
 
-    pub fn refers_to(&self, name: &str) -> bool {
-        self.escalate_to == name || self.on_breach.iter().chain(&self.can_handoff_to).any(|role| role == name)
+    pub fn refers_to(&self, name: &RoleName) -> bool {
+        self.escalate_to == *name || self.on_breach.iter().chain(&self.can_handoff_to).any(|role| role == name)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     pub id: String,
-    pub role: String,
+    pub role: RoleName,
     pub label: Option<String>,
     /// Whom it acts for.
     pub user: Option<String>,
@@ -115,7 +113,18 @@ pub struct Token {
 
 /// The layers of authority that an admin sets by name.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -125,30 +134,35 @@ pub enum ScopeKind {
     Resource,
 }
 
+/// Everything that the admin sets, as of one revision.
 #[derive(Debug, Clone, Default)]
 pub struct Team {
-    pub roles: BTreeMap<String, Role>,
+    pub revision: i64,
+    pub roles: BTreeMap<RoleName, Role>,
     pub scopes: BTreeMap<(ScopeKind, String), Scope>,
     pub tokens: HashMap<String, Token>,
+    /// Token ids by the SHA-256 of their secret.
+    pub token_ids: HashMap<Vec<u8>, String>,
+    pub gate_secrets: HashMap<RoleName, String>,
 }
 
 impl Team {
     /// A role that tasks name cannot be deleted, so the defaults serve only [`LEDGER`].
-    pub fn role(&self, name: &str) -> &Role {
+    pub fn role(&self, name: &RoleName) -> &Role {
         static DEFAULTS: LazyLock<Role> = LazyLock::new(Role::default);
         self.roles.get(name).unwrap_or(&DEFAULTS)
     }
 
     /// The roles that can take part in a task.
-    pub fn workers(&self) -> impl Iterator<Item = &str> {
-        self.roles.iter().filter(|(_, role)| role.kind != RoleKind::Ci).map(|(name, _)| name.as_str())
+    pub fn workers(&self) -> impl Iterator<Item = &RoleName> {
+        self.roles.iter().filter(|(_, role)| role.kind != RoleKind::Ci).map(|(name, _)| name)
     }
 
-    pub fn is_worker(&self, name: &str) -> bool {
+    pub fn is_worker(&self, name: &RoleName) -> bool {
         self.roles.get(name).is_some_and(|role| role.kind != RoleKind::Ci)
     }
 
-    pub fn require_worker(&self, field: &str, name: &str) -> Result<()> {
+    pub fn require_worker(&self, field: &str, name: &RoleName) -> Result<()> {
         if self.is_worker(name) { Ok(()) } else { Err(unknown_role(field, name, self.workers())) }
     }
 
@@ -158,7 +172,7 @@ impl Team {
         Some(Caller {
             role: token.role.clone(),
             kind: role.kind,
-            sees_all: role.sees_all(),
+            visibility: Visibility::of(&token.role, role),
             seat: Seat { token_id: token.id.clone(), instance },
             user: token.user.clone(),
         })
@@ -170,7 +184,7 @@ impl Team {
 
     /// Checks what must hold between roles. `can_handoff_to` may name a role that is yet to be made.
     pub fn check(&self) -> Result<()> {
-        if self.role(ADMIN).kind != RoleKind::Human {
+        if self.role(&ADMIN.into()).kind != RoleKind::Human {
             return Err(Refusal::invalid("The built-in role `admin` must keep `kind: human`."));
         }
         for (name, role) in &self.roles {
@@ -178,7 +192,7 @@ impl Team {
                 let humans = self.workers().filter(|role| self.role(role).kind == RoleKind::Human);
                 let detail =
                     format!("`escalate_to` of `{name}` must be a human role, and `{}` is not.", role.escalate_to);
-                return Err(Code::UnknownRole.because(detail).among(humans.map(Into::into).collect()));
+                return Err(Code::UnknownRole.because(detail).among(humans.cloned().collect()));
             }
             if let Some(target) = &role.on_breach {
                 self.require_worker(&format!("{name}.on_breach"), target)?;
@@ -188,11 +202,12 @@ impl Team {
     }
 }
 
-pub fn unknown_role<'a>(field: &str, name: &str, valid: impl Iterator<Item = &'a str>) -> Refusal {
-    let valid: Vec<&str> = valid.collect();
-    let hint = closest(name, valid.iter().copied()).map(|role| format!(" Did you mean `{role}`?")).unwrap_or_default();
+pub fn unknown_role<'a>(field: &str, name: &RoleName, valid: impl Iterator<Item = &'a RoleName>) -> Refusal {
+    let valid: Vec<RoleName> = valid.cloned().collect();
+    let meant = closest(name, valid.iter().map(RoleName::as_str));
+    let hint = meant.map(|role| format!(" Did you mean `{role}`?")).unwrap_or_default();
     let detail = format!("`{field}` is `{}`, which is not a role that can be named here.{hint}", excerpt(name));
-    Code::UnknownRole.because(detail).among(valid.into_iter().map(Into::into).collect())
+    Code::UnknownRole.because(detail).among(valid)
 }
 
 /// One running agent: several can share a role, and even a token.
@@ -205,9 +220,9 @@ pub struct Seat {
 
 #[derive(Debug, Clone)]
 pub struct Caller {
-    pub role: String,
+    pub role: RoleName,
     pub kind: RoleKind,
-    pub sees_all: bool,
+    pub visibility: Visibility,
     pub seat: Seat,
     pub user: Option<String>,
 }
@@ -215,7 +230,7 @@ pub struct Caller {
 impl Caller {
     pub fn ledger() -> Self {
         let seat = Seat { token_id: LEDGER.into(), instance: None };
-        Caller { role: LEDGER.into(), kind: RoleKind::Agent, sees_all: true, seat, user: None }
+        Caller { role: LEDGER.into(), kind: RoleKind::Agent, visibility: Visibility::All, seat, user: None }
     }
 
     pub fn is_human(&self) -> bool {

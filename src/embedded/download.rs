@@ -29,7 +29,7 @@ pub fn fetch(releases: &str, cache: &Path) -> Result<PathBuf> {
 }
 
 async fn verified(url: &str) -> Result<Vec<u8>> {
-    let client = crate::ledger::outbound::client()
+    let client = crate::outbound::client()
         .connect_timeout(Duration::from_secs(15))
         .read_timeout(Duration::from_secs(60))
         .build()?;

@@ -1,6 +1,6 @@
 //! Bounds the work under way, in all and for each token, so that overload sheds and one runaway cannot starve the rest.
 
-use super::{Call, Ledger};
+use super::Call;
 use crate::domain::refusal::{Code, Result};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,7 +13,7 @@ const UNITS_PER_TOKEN: usize = 128;
 const UNITS: usize = 512;
 const QUEUE_TIME: Duration = Duration::from_secs(3);
 
-pub(super) struct Admission {
+pub struct Admission {
     all: Arc<Semaphore>,
     by_token: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
@@ -26,10 +26,10 @@ impl Default for Admission {
     }
 }
 
-impl Ledger {
+impl Admission {
     /// Call before reading the body. The permit goes back when the call ends, or starts to wait.
     pub async fn admit(&self, call: &Call, body_bytes: usize) -> Result<()> {
-        let Admission { all, by_token } = &self.admission;
+        let Admission { all, by_token } = self;
         let units = (1 + body_bytes / BYTES_PER_UNIT) as u32;
         let token_id = call.caller.seat.token_id.clone();
         let own = by_token

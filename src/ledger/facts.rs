@@ -1,44 +1,66 @@
 //! Loads what a batch's commands declared that they need. Each query is sent only if someone needs it.
 
 use crate::domain::decide::Request;
-use crate::domain::facts::{Facts, Needs};
+use crate::domain::facts::{Facts, LoadedEvidence, Needs};
+use crate::domain::names::TaskId;
 use crate::store;
-use crate::store::snapshot::Read;
+use crate::store::snapshot::TaskRow;
 use sqlx::PgConnection;
 use std::collections::HashMap;
 
-pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, tasks: &HashMap<String, Read>) -> Needs {
+pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, rows: &HashMap<TaskId, TaskRow>) -> Needs {
     let mut needs = Needs::default();
-    requests.for_each(|request| {
-        request.command.declare(&request.task_id, tasks.get(&request.task_id).map(|read| &read.task), &mut needs)
-    });
-    needs.children.retain(|id| tasks.get(id).is_some_and(|read| read.has_children));
+    for Request { task_id, command, .. } in requests {
+        needs.add(command.needs(task_id, rows.get(task_id).map(|row| &row.task)));
+    }
     needs
 }
 
-pub(super) async fn load(db: &mut PgConnection, mut needs: Needs) -> sqlx::Result<Facts> {
+pub(super) async fn load(
+    db: &mut PgConnection,
+    mut needs: Needs,
+    rows: &HashMap<TaskId, TaskRow>,
+) -> sqlx::Result<Facts> {
     let mut facts = Facts::default();
     if !needs.records.is_empty() {
-        facts.records = store::events::records(db, &needs.records).await?;
+        facts.records = store::events::records(db, &needs.records).await?.into_iter().collect();
     }
-    if !needs.related.is_empty() {
-        facts.related =
-            store::tasks::get_many(db, &needs.related).await?.into_iter().map(|task| (task.id.clone(), task)).collect();
+    if !needs.named.is_empty() {
+        let found = store::links::named(db, &needs.named).await?;
+        facts.named = needs.named.into_iter().map(|id| (id, None)).collect();
+        found.into_iter().for_each(|task| facts.named.insert(task.id.clone(), Some(task)));
     }
-    if !needs.children.is_empty() {
-        facts.children = store::links::children(db, &needs.children).await?;
+    if !needs.linked.is_empty() {
+        facts.linked =
+            store::links::linked(db, &needs.linked).await?.into_iter().map(|task| (task.id.clone(), task)).collect();
+    }
+    let has_children = |id: &&TaskId| rows.get(*id).is_some_and(|row| row.has_children);
+    let parents: Vec<_> = needs.children.iter().filter(has_children).cloned().collect();
+    facts.children = needs.children.into_iter().map(|id| (id, vec![])).collect();
+    if !parents.is_empty() {
+        for (parent, children) in store::links::children(db, &parents).await? {
+            facts.children.insert(parent, children);
+        }
     }
     for id in needs.waiters {
-        let waiters = store::links::waiters(db, &id).await?;
-        facts.waiters.insert(id, waiters);
+        facts.waiters.insert(id.clone(), store::links::waiters(db, &id).await?);
     }
-    if !needs.resources.is_empty() {
-        facts.locks = store::links::lock_holders(db, &needs.resources).await?;
-        facts.fence = store::links::next_fence(db).await?;
+    for id in needs.ancestors {
+        facts.ancestors.insert(id.clone(), store::links::ancestors(db, &id).await?);
+    }
+    for id in needs.levels_below {
+        let levels = if has_children(&&id) { store::links::levels_below(db, &id).await? } else { 0 };
+        facts.levels_below.insert(id, levels);
+    }
+    if !needs.locks.is_empty() {
+        let holders = store::locks::holders(db, &needs.locks).await?;
+        facts.locks = needs.locks.iter().map(|resource| (resource.clone(), holders.get(resource).cloned())).collect();
+        facts.fence = Some(store::locks::next_fence(db).await?);
     }
     for id in &needs.recorded_commits {
-        needs.commits.extend(facts.records[id].live().filter_map(|filed| filed.entry.commit()));
+        needs.commits.extend(facts.records.of(id).recorded_commits());
     }
-    facts.evidence = store::evidence::load(db, &needs.commits, &needs.deployments).await?;
+    let evidence = store::evidence::load(db, &needs.commits, &needs.places).await?;
+    facts.evidence = LoadedEvidence::new(evidence, needs.commits.into_iter().chain(needs.places));
     Ok(facts)
 }

@@ -1,6 +1,7 @@
 //! This replica's Prometheus metrics. No label holds a task id, a role or a secret.
 
 use crate::domain::refusal::Code;
+use crate::store::documents::UNREADABLE_ROWS;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -30,12 +31,18 @@ impl Default for Metrics {
         }
         // Each status is there from the start, so that a rate of zero is not a missing series.
         let deliveries = Family::<Labels<1>, Counter>::default();
-        ["pending", "delivered", "dead"]
-            .into_iter()
-            .for_each(|status| drop(deliveries.get_or_create(&[("status", status)])));
+        for status in ["pending", "delivered", "dead"] {
+            deliveries.get_or_create(&[("status", status)]).inc_by(0);
+        }
         let mut registry = Registry::with_prefix("taskledger");
         let r = &mut registry;
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0005, 4.0, 9));
+        add(
+            r,
+            "unreadable_rows",
+            "Times that a stored row could not be read; the log names it",
+            UNREADABLE_ROWS.clone(),
+        );
         Metrics {
             requests: add(r, "requests", "Operations, by outcome: ok or a refusal's code", Family::default()),
             request_seconds: add(
@@ -75,14 +82,10 @@ impl Metrics {
         self.requests.get_or_create(&[("operation", operation), ("outcome", refused.map_or("ok", Into::into))]).inc();
         self.request_seconds.get_or_create(&[("operation", operation)]).observe(seconds);
     }
-}
-
-impl super::Ledger {
-    pub fn render_metrics(&self) -> String {
-        self.metrics.waiting_clients.set(self.signals.listener_count() as i64);
+    pub fn render(&self, waiting_clients: usize) -> String {
+        self.waiting_clients.set(waiting_clients as i64);
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.metrics.registry)
-            .expect("writing to a String cannot fail");
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a String cannot fail");
         text
     }
 }

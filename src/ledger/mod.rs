@@ -1,49 +1,51 @@
-//! The operations, each written once. Doors call these; these call the domain and the store.
+//! The engine that operations run on: authentication, the writer, signals and waits.
 
 mod admission;
 mod batch;
 mod call;
-mod claim;
-mod commands;
-mod directory;
-mod evidence;
+pub mod commands;
 mod facts;
-mod feed;
 pub mod metrics;
-pub mod outbound;
-mod paging;
 mod queue;
-mod reads;
 mod recent;
-mod sessions;
+pub mod sessions;
 pub mod signals;
-mod stats;
-mod team;
-mod ticks;
+mod team_cache;
+pub mod ticks;
+mod transaction;
 mod wait;
-mod webhooks;
-mod writer;
+pub mod writer;
 
 pub use call::{Call, Upload, random_secret};
-pub use feed::notice;
-pub use sessions::SESSION_TIME;
-pub use webhooks::EVENT_TYPE_PREFIX;
+pub use transaction::{Locks, NotWritten, Transaction, first_reply};
+pub use wait::Wait;
 
 use crate::domain::Time;
+use crate::domain::names::TaskId;
 use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::team::{Caller, Seat};
+use crate::domain::text::check_format;
+use crate::outbound::Outbound;
 use crate::store;
+use crate::store::documents::UnreadableRow;
+use crate::telemetry::Telemetry;
 use chrono::{SubsecRound, TimeDelta};
 use ipnet::IpNet;
+use sha2::{Digest, Sha256};
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{PgPool, Postgres};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 const TRY_AGAIN: &str = "The database is not answering, so a write may or may not have been stored. Send it again with the same Idempotency-Key.";
+
+fn unauthenticated() -> Refusal {
+    Code::Unauthenticated.because("The token is missing, unknown, revoked or expired. Send `Authorization: Bearer <token>`; an admin makes one with `taskledger token create`.")
+}
 
 /// Gives up on `work` well after it should have ended, taking the database for lost.
 pub async fn in_time<T>(waiting: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -59,6 +61,8 @@ pub struct Settings {
     pub webhook_allow: Vec<IpNet>,
     pub retry_delays: Vec<Duration>,
     pub clock: Clock,
+    /// Where tasks' traces go, if anywhere.
+    pub telemetry: Option<Arc<Telemetry>>,
 }
 
 /// The real time plus an offset, which only tests and the demo move.
@@ -86,18 +90,18 @@ pub struct Shared {
     pub settings: Settings,
     pub metrics: metrics::Metrics,
     pub signals: signals::Signals,
-    pub outbound: outbound::Outbound,
+    pub outbound: Outbound,
+    pub team: team_cache::TeamCache,
+    pub admission: admission::Admission,
+    /// Tasks that a `claim` on this replica is trying for, which other claims pass over.
+    pub being_claimed: Mutex<HashSet<TaskId>>,
     /// Canceled when the server starts to drain: waits then return what they have.
     pub draining: CancellationToken,
     /// For requests. The task writers and the background have their own pool, so that slow reads cannot starve them.
     readers: PgPool,
     workers: PgPool,
-    directory: directory::Directory,
     queue: queue::Queue,
     recent: recent::Recent,
-    admission: admission::Admission,
-    /// Tasks that a `claim` on this replica is trying for, which other claims pass over.
-    being_claimed: Mutex<HashSet<String>>,
     settling: tokio::sync::Mutex<()>,
 }
 
@@ -109,17 +113,18 @@ impl std::ops::Deref for Ledger {
 }
 
 impl Ledger {
-    /// Migrates the database. Nothing is written until [`Ledger::write_until`] runs.
+    /// Migrates the database. Nothing is written until [`writer::run`] runs.
     pub async fn open(database: &PgConnectOptions, settings: Settings) -> anyhow::Result<Ledger> {
         store::migrate(database).await?;
+        let workers = store::pool(database, 8);
         let ledger = Ledger(Arc::new(Shared {
             metrics: metrics::Metrics::default(),
             signals: signals::Signals::default(),
-            outbound: outbound::Outbound::new(settings.webhook_allow.clone()),
+            outbound: Outbound::new(settings.webhook_allow.clone()),
             draining: CancellationToken::new(),
             readers: store::pool(database, 6),
-            workers: store::pool(database, 8),
-            directory: directory::Directory::default(),
+            team: team_cache::TeamCache::new(workers.clone(), &settings.admin_token),
+            workers,
             queue: queue::Queue::default(),
             recent: recent::Recent::default(),
             admission: admission::Admission::default(),
@@ -131,7 +136,10 @@ impl Ledger {
         ledger.signals.committed.send_replace(1);
         let head = store::feed::head(&mut *ledger.worker().await?).await?;
         ledger.signals.relayed.send_replace((0, head));
-        ledger.roster().await?;
+        ledger.team.current().await?;
+        if ledger.settings.telemetry.is_some() {
+            store::traces::start(&mut *ledger.worker().await?).await?;
+        }
         Ok(ledger)
     }
 
@@ -148,7 +156,32 @@ impl Ledger {
         Ok(())
     }
 
-    async fn reader(&self) -> Result<PoolConnection<Postgres>> {
+    pub async fn authenticate(&self, bearer: Option<&str>, instance: Option<&str>) -> Result<Call> {
+        let bearer = bearer.ok_or_else(unauthenticated)?;
+        let instance = instance.filter(|instance| !instance.is_empty());
+        let caller = self.caller_with(&Sha256::digest(bearer), instance).await?;
+        if let Some(Err(rule)) = instance.map(|instance| check_format("line", instance)) {
+            return Err(Refusal::invalid(format!("Taskledger-Instance must be {rule}.")));
+        }
+        Ok(Call::new(caller, bearer))
+    }
+
+    async fn caller_with(&self, token_hash: &[u8], instance: Option<&str>) -> Result<Caller> {
+        let mut team = self.team.current().await?;
+        if !team.token_ids.contains_key(token_hash) {
+            // Another replica may have just made it.
+            team = self.team.since(Instant::now()).await?;
+        }
+        let token_id = team.token_ids.get(token_hash).ok_or_else(unauthenticated)?;
+        team.caller(token_id, instance.map(Into::into), self.now()).ok_or_else(unauthenticated)
+    }
+
+    /// The caller as the team stands now, for a request that has been open a while.
+    pub async fn reauthenticate(&self, seat: &Seat) -> Result<Caller> {
+        self.team.current().await?.caller_in(seat, self.now()).ok_or_else(unauthenticated)
+    }
+
+    pub async fn reader(&self) -> Result<PoolConnection<Postgres>> {
         Ok(self.readers.acquire().await?)
     }
 
@@ -165,6 +198,9 @@ impl From<sqlx::Error> for Refusal {
             (Some("22"), _) => {
                 Refusal::invalid("A value, such as a cursor, is out of range. Send cursors back unchanged.")
             }
+            (_, sqlx::Error::Decode(cause)) if cause.is::<UnreadableRow>() => Code::Internal.because(
+                "A stored row that this needs is damaged, and nothing was changed. The ledger's log names it, and so does `taskledger verify`.",
+            ),
             (Some("42"), _) | (_, sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. }) => {
                 tracing::error!(%error, "a query is faulty");
                 Code::Internal.because("The ledger met a fault of its own, and changed nothing. Its log has the cause.")

@@ -1,11 +1,12 @@
 //! What this replica has just written, so that under load a task's next step need not read it back.
 //! Any of it may be out of date: the write checks it, like anything else that was read without a lock.
 
+use super::writer::Job;
 use crate::domain::Time;
 use crate::domain::command::Command;
-use crate::domain::decide::Request;
+use crate::domain::names::TaskId;
 use crate::store::changes::{TaskChange, Written};
-use crate::store::snapshot::{Moment, Read, Snapshot};
+use crate::store::snapshot::{LedgerState, Snapshot, TaskRow};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -20,61 +21,70 @@ const MAX_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub(super) struct Recent(Mutex<Memory>);
 
-/// All of one epoch.
+/// Everything here was written in one epoch, and is forgotten when another begins.
 #[derive(Default)]
 struct Memory {
-    moment: Option<Moment>,
+    ledger: Option<LedgerState>,
     /// No write that this replica has answered is later.
     latest: Time,
     /// Each with its digests, if they are known.
-    tasks: HashMap<String, (Read, Option<Vec<u64>>)>,
+    tasks: HashMap<TaskId, (TaskRow, Option<Vec<u64>>)>,
     bytes: usize,
 }
 
 impl Recent {
     /// What a read would most likely give. It assumes that new tasks and idempotency keys are new.
-    pub fn recall<'a>(&self, requests: impl Iterator<Item = &'a Request> + Clone) -> Option<Snapshot> {
+    pub fn recall(&self, jobs: &[Job]) -> Option<Snapshot> {
         let mut memory = self.0.lock().unwrap();
-        let tells_the_time = |moment: &Moment| {
-            moment.asked.elapsed() < MAX_AGE && moment.lag() < MAX_LAG && moment.now() > memory.latest
+        let tells_the_time = |ledger: &LedgerState| {
+            ledger.asked.elapsed() < MAX_AGE && ledger.lag() < MAX_LAG && ledger.now() > memory.latest
         };
-        let moment = memory.moment.filter(tells_the_time)?;
+        let ledger = memory.ledger.filter(tells_the_time)?;
         // Without a version to compare, a task that another replica has moved would only show when the write failed.
-        let is_known = |request: &Request| match memory.tasks.get(&request.task_id) {
-            Some((read, digests)) => {
-                request.expected_version == Some(read.task.version)
-                    && (digests.is_some() || !request.command.adds_entries())
+        let is_known = |Job { request, needs, .. }: &Job| match memory.tasks.get(&request.task_id) {
+            Some((row, digests)) => {
+                request.expected_version == Some(row.task.version) && (digests.is_some() || !needs.digests)
             }
             None => matches!(request.command, Command::Create(_)),
         };
-        if !requests.clone().all(is_known) {
+        if !jobs.iter().all(is_known) {
             return None;
         }
-        let mut snapshot = Snapshot::at(moment);
-        for (id, (read, digests)) in requests.filter_map(|request| memory.tasks.remove_entry(&request.task_id)) {
-            snapshot.digests.extend(digests.map(|digests| (id.clone(), digests)));
-            snapshot.tasks.insert(id, read);
+        let mut snapshot = Snapshot::at(ledger);
+        for Job { request, .. } in jobs {
+            let id = &request.task_id;
+            match memory.tasks.remove(id) {
+                Some((row, digests)) => {
+                    snapshot.tasks.insert(id.clone(), row);
+                    if let Some(digests) = digests {
+                        snapshot.digests.insert(id.clone(), digests);
+                    }
+                }
+                None if snapshot.tasks.contains_key(id) => {}
+                None => snapshot.digests.insert(id.clone(), vec![]),
+            }
         }
         Some(snapshot)
     }
 
     /// `now` is the time that the changes were decided at, by the database's clock.
-    pub fn keep(&self, moment: Moment, now: Time, changes: Vec<TaskChange>, written: Written) {
+    pub fn keep(&self, ledger: LedgerState, now: Time, changes: Vec<TaskChange>, written: Written) {
         let mut memory = self.0.lock().unwrap();
-        match memory.moment {
-            Some(kept) if kept.epoch == moment.epoch && kept.asked > moment.asked => {}
-            Some(kept) if kept.epoch == moment.epoch => memory.moment = Some(moment),
-            _ => *memory = Memory { moment: Some(moment), latest: memory.latest, ..Memory::default() },
+        match memory.ledger {
+            Some(kept) if kept.epoch == ledger.epoch && kept.asked > ledger.asked => {}
+            Some(kept) if kept.epoch == ledger.epoch => memory.ledger = Some(ledger),
+            _ => *memory = Memory { ledger: Some(ledger), latest: memory.latest, ..Memory::default() },
         }
         memory.latest = memory.latest.max(now);
         for TaskChange { before, after: task, digests, .. } in changes {
             memory.bytes += size_of_val(digests.as_deref().unwrap_or_default());
-            let revision = written.revision;
-            let has_children = before.is_some_and(|read| read.has_children);
-            match task.has_ended() {
-                true => memory.tasks.remove(&task.id),
-                false => memory.tasks.insert(task.id.clone(), (Read { task, revision, has_children }, digests)),
-            };
+            if task.has_ended() {
+                memory.tasks.remove(&task.id);
+            } else {
+                let has_children = before.is_some_and(|row| row.has_children);
+                let row = TaskRow { task, revision: written.revision, has_children };
+                memory.tasks.insert(row.task.id.clone(), (row, digests));
+            }
         }
         memory.bytes += written.task_bytes;
         if memory.bytes > MAX_BYTES {
@@ -84,6 +94,6 @@ impl Recent {
 
     /// Spares the next batch a write that is bound to fail.
     pub fn expect_new_epoch(&self) {
-        self.0.lock().unwrap().moment = None;
+        self.0.lock().unwrap().ledger = None;
     }
 }

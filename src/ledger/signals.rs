@@ -1,15 +1,17 @@
 //! How the parts of one replica wake each other. Signals are hints: whoever wakes reads the database.
 
+use crate::domain::names::{RoleName, TaskId};
 use crate::store::feed::Mark;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
     Feed,
-    Task(String),
-    Role(String),
+    Task(TaskId),
+    Role(RoleName),
 }
 
 #[derive(Default)]
@@ -46,6 +48,26 @@ impl Signals {
         let mut topics = self.topics.lock().unwrap();
         let channel = topics.entry(topic.clone()).or_default().clone();
         Listener { signal: channel.signal.subscribe(), channel, topic, signals: self }
+    }
+
+    /// Returns once everything that this replica has committed is in the feed, so that a caller reads its own writes.
+    pub async fn published(&self) -> Mark {
+        let committed = *self.committed.borrow();
+        let mut relayed = self.relayed.subscribe();
+        if relayed.borrow().0 < committed {
+            self.hurry.notify_one();
+        }
+        relayed.wait_for(|(count, _)| *count >= committed).await.expect("the sender is ours").1
+    }
+
+    /// The same for search and statistics, but only for as long as `patience`.
+    pub async fn index_is_current(&self, patience: Duration) {
+        let head = self.published().await.position;
+        let mut indexed = self.indexed.subscribe();
+        if *indexed.borrow() < head {
+            self.index_wanted.notify_one();
+            let _ = tokio::time::timeout(patience, indexed.wait_for(|position| *position >= head)).await;
+        }
     }
 
     pub fn topics(&self) -> Vec<Topic> {

@@ -2,16 +2,14 @@
 
 use super::signals::{Listener, Topic};
 use super::{Call, Ledger};
-use crate::api::requests::Waiting;
 use crate::domain::refusal::Result;
 use crate::domain::team::Caller;
-use crate::store::feed::Mark;
 use std::pin::pin;
 use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until};
 
-pub(super) struct Wait<'a> {
+pub struct Wait<'a> {
     /// Kept up to date: a role's rights can change during a wait.
     pub caller: Caller,
     ledger: &'a Ledger,
@@ -21,30 +19,22 @@ pub(super) struct Wait<'a> {
     deadline: Instant,
 }
 
-impl Ledger {
-    pub(super) fn wait<'a>(&'a self, call: &'a Call, topic: Topic, Waiting { wait }: Waiting) -> Wait<'a> {
-        let listener = (wait > 0.0).then(|| self.signals.listen(topic));
+impl<'a> Wait<'a> {
+    pub fn new(ledger: &'a Ledger, call: &'a Call, topic: Topic, seconds: f64) -> Self {
         Wait {
             caller: call.caller.clone(),
-            ledger: self,
+            ledger,
             call,
-            listener,
-            deadline: Instant::now() + Duration::from_secs_f64(wait),
+            listener: (seconds > 0.0).then(|| ledger.signals.listen(topic)),
+            deadline: Instant::now() + Duration::from_secs_f64(seconds),
         }
     }
 
-    /// Returns once everything that this replica has committed is in the feed, so that a caller reads its own writes.
-    pub async fn published(&self) -> Mark {
-        let committed = *self.signals.committed.borrow();
-        let mut relayed = self.signals.relayed.subscribe();
-        if relayed.borrow().0 < committed {
-            self.signals.hurry.notify_one();
-        }
-        relayed.wait_for(|(count, _)| *count >= committed).await.expect("the ledger holds the sender").1
+    /// Brings `caller` up to date, or refuses if its token has ended.
+    pub async fn reauthenticate(&mut self) -> Result<()> {
+        self.caller = self.ledger.reauthenticate(&self.caller.seat).await?;
+        Ok(())
     }
-}
-
-impl Wait<'_> {
     /// False once the time is up or the server drains.
     pub async fn for_signal(&mut self) -> Result<bool> {
         let Some(mut listener) = self.listener.take() else { return Ok(false) };
@@ -61,24 +51,24 @@ impl Wait<'_> {
 
     /// Refuses as soon as the caller's token is revoked or expires.
     async fn during<T>(&mut self, awaited: impl Future<Output = T>) -> Result<Option<T>> {
-        self.call.permit.lock().unwrap().take();
+        self.call.give_back_permit();
         let ledger = self.ledger;
         let mut awaited = pin!(awaited);
-        let mut roster = ledger.directory.roster.subscribe();
+        let mut team = ledger.team.changes();
         let mut outcome = None;
         loop {
-            self.caller = ledger.reauthenticate(&self.caller.seat).await?;
+            self.reauthenticate().await?;
             if let Some(outcome) = outcome {
                 return Ok(outcome);
             }
-            let expiry = roster.borrow().team.tokens.get(&self.caller.seat.token_id).and_then(|token| token.expires_at);
+            let expiry = team.borrow().tokens.get(&self.caller.seat.token_id).and_then(|token| token.expires_at);
             let token_lasts = expiry.map(|end| (end - ledger.now()).to_std().unwrap_or_default());
             outcome = tokio::select! {
                 biased;
                 () = ledger.draining.cancelled() => Some(None),
                 () = sleep_until(self.deadline) => Some(None),
                 done = &mut awaited => Some(Some(done)),
-                _ = roster.changed() => None,
+                _ = team.changed() => None,
                 () = tokio::time::sleep(token_lasts.unwrap_or_default()), if token_lasts.is_some() => None,
             };
         }

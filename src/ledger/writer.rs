@@ -4,14 +4,17 @@ use super::batch::Batch;
 use super::{Ledger, TRY_AGAIN, facts};
 use crate::domain::decide::{Answer, Halt, Request};
 use crate::domain::event::Change;
+use crate::domain::facts::Needs;
+use crate::domain::names::TaskId;
 use crate::domain::refusal::{Code, Refusal};
 use crate::domain::team::Seat;
 use crate::store::changes::Written;
 use crate::store::replies::Key;
 use crate::store::snapshot::Snapshot;
-use crate::store::{self, Lock};
+use crate::store::{self, Exclusion};
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -23,21 +26,23 @@ const KEEP_CONNECTION: Duration = Duration::from_millis(500);
 
 pub(super) struct Job {
     pub request: Arc<Request>,
+    /// As far as they are known before the task is read.
+    pub needs: Needs,
     /// `None` for the ledger's own commands.
     pub seat: Option<Seat>,
     pub key: Option<Key>,
-    done: oneshot::Sender<Outcome>,
+    done: oneshot::Sender<Executed>,
 }
 
-pub(super) struct Outcome {
+pub(super) struct Executed {
     pub reply: Result<Answer, Halt>,
     /// The write has consequences for other tasks, which are yet to be applied.
-    pub nudged: bool,
+    pub left_ticks: bool,
 }
 
-impl From<Refusal> for Outcome {
+impl From<Refusal> for Executed {
     fn from(refusal: Refusal) -> Self {
-        Outcome { reply: Err(refusal.into()), nudged: false }
+        Executed { reply: Err(refusal.into()), left_ticks: false }
     }
 }
 
@@ -49,64 +54,91 @@ enum Basis {
     ReadUnderLocks,
 }
 
-impl Ledger {
-    pub(super) async fn submit(&self, request: Arc<Request>, seat: Option<Seat>, key: Option<Key>) -> Outcome {
-        let (done, outcome) = oneshot::channel();
-        let _ = self.queue.sender.send(Job { request, seat, key, done }).await;
-        outcome.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into())
-    }
+pub(super) async fn submit(ledger: &Ledger, request: Arc<Request>, seat: Option<Seat>, key: Option<Key>) -> Executed {
+    let (done, executed) = oneshot::channel();
+    let needs = request.command.needs(&request.task_id, None);
+    let _ = ledger.queue.sender.send(Job { request, needs, seat, key, done }).await;
+    executed.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into())
+}
 
-    /// One writer. Several may run, here and on other replicas: the database keeps them right.
-    pub async fn write_until(&self, stop: CancellationToken) {
-        let mut connection = None;
-        loop {
-            let mut jobs = Vec::new();
-            let _in_flight = tokio::select! {
-                biased;
-                in_flight = self.queue.gather(&mut jobs) => Some(in_flight),
-                () = stop.cancelled() => return,
-                () = sleep(KEEP_CONNECTION), if connection.is_some() => connection.take().and(None),
-            };
-            // Whoever has given up was promised nothing, and may already be trying again.
-            jobs.retain(|job| !job.done.is_closed());
-            let (alone, together): (Vec<_>, Vec<_>) =
-                jobs.into_iter().partition(|job| job.request.command.runs_alone());
-            let mut batches: Vec<_> = alone.into_iter().rev().map(|job| vec![job]).chain([together]).collect();
-            while let Some(batch) = batches.pop() {
-                batches.extend(self.run(&mut connection, batch).await.into_iter().rev().map(|job| vec![job]));
+/// One writer. Several may run, here and on other replicas: the database keeps them right.
+pub async fn run(ledger: Ledger, stop: CancellationToken) {
+    let writer = Writer { ledger: &ledger };
+    let mut connection = None;
+    loop {
+        let mut jobs = Vec::new();
+        let _in_flight = tokio::select! {
+            biased;
+            in_flight = ledger.queue.gather(&mut jobs) => Some(in_flight),
+            () = stop.cancelled() => return,
+            () = sleep(KEEP_CONNECTION), if connection.is_some() => {
+                connection = None;
+                None
             }
+        };
+        // Whoever has given up was promised nothing, and may already be trying again.
+        jobs.retain(|job| !job.done.is_closed());
+        let mut batches = form_batches(jobs);
+        while let Some(batch) = batches.pop_front() {
+            let to_run_singly = writer.answer(&mut connection, batch).await;
+            batches.extend(to_run_singly.into_iter().map(|job| vec![job]));
         }
     }
+}
 
-    /// Answers the jobs, or gives them back to be run one by one, so that a bad one never fails its neighbours.
-    async fn run(&self, connection: &mut Option<PoolConnection<Postgres>>, jobs: Vec<Job>) -> Vec<Job> {
-        if jobs.is_empty() {
-            return jobs;
+/// A batch's facts are loaded before any of it is decided. So a command that reads any, beside an earlier one for the
+/// same task, waits for a batch of its own, like one that runs alone.
+fn form_batches(jobs: Vec<Job>) -> VecDeque<Vec<Job>> {
+    let mut together: Vec<Job> = Vec::with_capacity(jobs.len());
+    let mut batches = VecDeque::new();
+    for job in jobs {
+        let follows_another = || together.iter().any(|earlier| earlier.request.task_id == job.request.task_id);
+        if job.needs.runs_alone || (job.needs.takes_queries() && follows_another()) {
+            batches.push_back(vec![job]);
+        } else {
+            together.push(job);
         }
+    }
+    if !together.is_empty() {
+        batches.push_front(together);
+    }
+    batches
+}
+
+struct Writer<'a> {
+    ledger: &'a Ledger,
+}
+
+impl Writer<'_> {
+    /// Answers the jobs, or gives them back to be run one by one, so that a bad one never fails its neighbours.
+    async fn answer(&self, connection: &mut Option<PoolConnection<Postgres>>, jobs: Vec<Job>) -> Vec<Job> {
         let attempt = async {
             let db = match connection {
                 Some(db) => db,
-                None => connection.insert(self.worker().await?),
+                None => connection.insert(self.ledger.worker().await?),
             };
             self.commit(db, &jobs).await
         };
-        let outcomes = match timeout(BATCH_TIME_LIMIT, attempt).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
-            Ok(outcomes) => outcomes,
+        let executed = match timeout(BATCH_TIME_LIMIT, attempt).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
+            Ok(executed) => executed,
             Err(error) if jobs.len() > 1 && store::may_be_one_commands_fault(&error) => return jobs,
             Err(error) => {
-                drop(connection.take().map(PoolConnection::detach));
+                // A connection that may be broken is closed, not given back to the pool.
+                if !store::may_be_one_commands_fault(&error) {
+                    drop(connection.take().map(PoolConnection::detach));
+                }
                 let refusal = Refusal::from(error);
                 jobs.iter().map(|_| refusal.clone().into()).collect()
             }
         };
-        for (job, outcome) in jobs.into_iter().zip(outcomes) {
-            let _ = job.done.send(outcome);
+        for (job, executed) in jobs.into_iter().zip(executed) {
+            let _ = job.done.send(executed);
         }
         vec![]
     }
 
     /// A write fails whole if anything that it was decided on has changed. It is then decided again on a surer basis.
-    async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Outcome>> {
+    async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Executed>> {
         let mut lost_race = None;
         // A new task or key has no row to lock, so it can lose one more race.
         for basis in [Basis::Memory, Basis::Read, Basis::ReadUnderLocks, Basis::ReadUnderLocks] {
@@ -127,11 +159,10 @@ impl Ledger {
         jobs: &[Job],
         basis: Basis,
     ) -> sqlx::Result<Option<(Batch, Written)>> {
-        let requests = jobs.iter().map(|job| &*job.request);
-        let runs_alone = requests.clone().any(|request| request.command.runs_alone());
+        let runs_alone = jobs.iter().any(|job| job.needs.runs_alone);
         let snapshot = match basis {
             Basis::Memory if runs_alone => None,
-            Basis::Memory => self.recent.recall(requests),
+            Basis::Memory => self.ledger.recent.recall(jobs),
             Basis::Read => Some(read(db, jobs).await?),
             Basis::ReadUnderLocks => return Box::pin(self.under_locks(db, jobs, runs_alone)).await.map(Some),
         };
@@ -146,7 +177,7 @@ impl Ledger {
     }
 
     async fn under_locks(&self, db: &mut PgConnection, jobs: &[Job], alone: bool) -> sqlx::Result<(Batch, Written)> {
-        let mut db = store::begin(db, if alone { Lock::Alone } else { Lock::Shared }).await?;
+        let mut db = store::begin(db, if alone { Exclusion::AllWrites } else { Exclusion::SpanningWrites }).await?;
         store::tasks::lock(&mut db, &task_ids(jobs, |_| true)).await?;
         let snapshot = read(&mut db, jobs).await?;
         let batch = self.decide(&mut db, jobs, snapshot).await?;
@@ -156,32 +187,36 @@ impl Ledger {
     }
 
     async fn decide(&self, db: &mut PgConnection, jobs: &[Job], snapshot: Snapshot) -> sqlx::Result<Batch> {
-        let moment = snapshot.moment;
-        let roster = self.roster_at(db, moment.team_revision, moment.asked).await?;
-        let facts = facts::load(db, facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks)).await?;
-        Ok(Batch::decide(jobs, snapshot, facts, roster, &self.settings.clock))
+        let team = self.ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
+        let needs = facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks);
+        let facts = facts::load(db, needs, &snapshot.tasks).await?;
+        Ok(Batch::decide(jobs, snapshot, facts, team, &self.ledger.settings.clock))
     }
 
-    fn account_for(&self, mut batch: Batch, written: Written) -> Vec<Outcome> {
-        self.metrics.batch_size.observe(batch.outcomes.len() as f64);
+    fn account_for(&self, mut batch: Batch, written: Written) -> Vec<Executed> {
+        let ledger = self.ledger;
+        ledger.metrics.batch_size.observe(batch.executed.len() as f64);
         let events = || batch.changes.iter().flat_map(|change| &change.events);
         let escalations = events().filter(|(event, _)| matches!(event.change, Change::Escalated(_)));
-        self.metrics.escalations.inc_by(escalations.count() as u64);
+        ledger.metrics.escalations.inc_by(escalations.count() as u64);
         if events().next().is_some() {
-            self.signals.committed.send_modify(|count| *count += 1);
+            ledger.signals.committed.send_modify(|count| *count += 1);
         }
-        self.recent.keep(batch.moment, batch.real_now, batch.changes, written);
-        batch.outcomes.iter_mut().for_each(|outcome| outcome.nudged &= written.nudged);
-        batch.outcomes
+        ledger.recent.keep(batch.ledger, batch.real_now, batch.changes, written);
+        batch.executed.iter_mut().for_each(|executed| executed.left_ticks &= written.left_ticks);
+        batch.executed
     }
 }
 
-fn task_ids(jobs: &[Job], wanted: impl Fn(&Request) -> bool) -> Vec<&str> {
-    jobs.iter().filter(|job| wanted(&job.request)).map(|job| job.request.task_id.as_str()).collect()
+/// Each once.
+fn task_ids(jobs: &[Job], wanted: impl Fn(&Job) -> bool) -> Vec<&TaskId> {
+    let mut ids: Vec<_> = jobs.iter().filter(|job| wanted(job)).map(|job| &job.request.task_id).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids
 }
 
 async fn read(db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Snapshot> {
-    let ids = task_ids(jobs, |_| true);
-    let adding = task_ids(jobs, |request| request.command.adds_entries());
-    store::snapshot::read(db, &ids, &adding, &jobs.iter().filter_map(|job| job.key).collect::<Vec<_>>()).await
+    let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
+    store::snapshot::read(db, &task_ids(jobs, |_| true), &task_ids(jobs, |job| job.needs.digests), &keys).await
 }

@@ -1,21 +1,22 @@
 //! Checks what is stored against the history that it is supposed to follow from.
 
-use super::from_doc;
-use crate::domain::event::Event;
+use super::{documents, schema};
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::record::Record;
 use crate::domain::task::Task;
 use anyhow::Result;
-use sqlx::{Connection, PgConnection};
+use sqlx::{Connection, Executor, PgConnection};
 
 #[derive(sqlx::FromRow)]
-struct Row {
-    id: String,
+struct AuditedRow {
+    id: TaskId,
     doc: String,
     seq: i32,
     state: String,
-    owner: String,
-    waiting_on: Option<String>,
-    flagged_for: Option<String>,
+    owner: RoleName,
+    waiting_on: Option<RoleName>,
+    holder: Option<String>,
+    flagged_for: Vec<RoleName>,
     claimable: bool,
     digests: Vec<u8>,
     events: Vec<String>,
@@ -40,21 +41,23 @@ const INVARIANTS: [(&str, &str); 3] = [
 pub async fn run(db: &mut PgConnection, mut report: impl FnMut(String)) -> Result<(usize, usize)> {
     let mut db =
         db.begin_with("begin isolation level repeatable read read only; set local statement_timeout = 0").await?;
-    super::require_current_schema(&mut db).await?;
-    let sql = "select id, doc, seq, state, owner, waiting_on, flagged_for, claimable,
+    schema::require_current_format(&mut db).await?;
+    db.execute("set local search_path = taskledger").await?;
+    let sql = "select id, doc, seq, state, owner, waiting_on, holder, claimable, coalesce(flagged.roles, '{}') as flagged_for,
             older_digests || newest_digests as digests,
             array(select doc from event where task_id = id order by seq) as events,
             coalesce(locked.resources, '{}') as locks
         from task left join (select task_id as id, array_agg(resource order by resource) as resources from lock group by 1) locked using (id)
+            left join (select task_id as id, priority, array_agg(role order by role) as roles from flag group by 1, 2) flagged using (id, priority)
         where id > $1 order by id limit 500";
-    let mut after = String::new();
+    let mut after = TaskId::default();
     let mut tasks = 0;
     let mut events = 0;
     loop {
-        let rows: Vec<Row> = sqlx::query_as(sql).bind(&after).fetch_all(&mut *db).await?;
+        let rows: Vec<AuditedRow> = sqlx::query_as(sql).bind(&after).fetch_all(&mut *db).await?;
         let Some(last) = rows.last() else { break };
         after = last.id.clone();
-        tasks = tasks + rows.len();
+        tasks += rows.len();
         for row in &rows {
             events += row.events.len();
             if let Some(fault) = fault_in(row).unwrap_or(Some("has a document that cannot be read")) {
@@ -72,9 +75,9 @@ pub async fn run(db: &mut PgConnection, mut report: impl FnMut(String)) -> Resul
     Ok((tasks, events))
 }
 
-fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
-    let (stored, events): (Task, Vec<Event>) =
-        (from_doc(&row.doc)?, row.events.iter().map(|doc| from_doc(doc)).collect::<Result<_, _>>()?);
+fn fault_in(row: &AuditedRow) -> super::Result<Option<&'static str>> {
+    let stored = documents::task(&row.id, &row.doc)?;
+    let events = documents::events(&row.id, &row.events)?;
     let mut task = Task::default();
     for event in &events {
         task.apply(event);
@@ -83,35 +86,22 @@ fn fault_in(row: &Row) -> super::Result<Option<&'static str>> {
         }
     }
     // A heartbeat leaves no event.
-    task.holder
-        .iter_mut()
-        .zip(&stored.holder)
-        .for_each(|(replayed, holder)| replayed.last_seen = replayed.last_seen.max(holder.last_seen));
-    let (digests, mut locks): (_, Vec<_>) =
-        (Record::from_events(&events).digests(), task.locks.iter().map(|lock| lock.resource.clone()).collect());
+    if let (Some(replayed), Some(holder)) = (&mut task.holder, &stored.holder) {
+        replayed.last_seen = replayed.last_seen.max(holder.last_seen);
+    }
+    let digests = Record::from_events(&events).digests();
+    let mut locks: Vec<_> = task.locks.iter().map(|lock| lock.resource.clone()).collect();
     locks.sort();
-    let columns = (
-        row.seq as u32,
-        row.state.as_str(),
-        &row.owner,
-        row.waiting_on.as_deref(),
-        row.flagged_for.as_deref(),
-        row.claimable,
-    );
+    let columns_agree = row.seq as u32 == task.seq
+        && row.state == <&str>::from(task.state())
+        && row.owner == task.owner
+        && row.waiting_on.as_ref() == task.waiting_on()
+        && row.holder.as_deref() == task.holder_token()
+        && row.claimable == task.is_claimable();
     let faults = [
         (task != stored, "differs from what its history gives"),
-        (
-            columns
-                != (
-                    task.seq,
-                    task.state().into(),
-                    &task.owner,
-                    task.waiting_on(),
-                    task.flagged_for(),
-                    task.is_claimable(),
-                ),
-            "has columns that disagree with it",
-        ),
+        (!columns_agree, "has columns that disagree with it"),
+        (!row.flagged_for.iter().eq(task.flagged_for()), "has flag rows that disagree with it"),
         (row.digests != super::digests::pack(&digests), "has entry digests that disagree with its record"),
         (row.locks != locks, "has lock rows that disagree with it"),
     ];

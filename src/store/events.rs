@@ -1,50 +1,75 @@
 //! Reading history.
 
-use super::{Result, from_doc, from_docs};
+use super::tasks::{Visible, hide_links};
+use super::{Result, documents};
 use crate::domain::event::{Change, Event};
+use crate::domain::names::TaskId;
 use crate::domain::record::Record;
+use crate::domain::visibility::Visibility;
 use futures_util::stream::BoxStream;
 use sqlx::PgConnection;
 use std::collections::HashMap;
 
-/// The events that make up a task's record, up to `seq`.
-pub async fn of_record(db: &mut PgConnection, task_id: &str, seq: u32) -> Result<Vec<Event>> {
-    let sql = "select doc from event where task_id = $1 and seq <= $2 and type <> all($3) order by seq";
-    from_docs(sqlx::query_scalar(sql).bind(task_id).bind(seq as i32).bind(Change::CHATTER).fetch_all(db).await?)
+/// Which of a task's events to read. The default is all of them.
+#[derive(Default)]
+pub struct Selection<'a> {
+    pub after_seq: u32,
+    pub only_type: Option<&'a str>,
+    /// Leaves out the events that add nothing to the record. A task cannot be replayed from the rest.
+    pub skips_chatter: bool,
+    pub limit: Option<u32>,
 }
 
-/// Every id gets a record; that of an unknown task is empty.
-pub async fn records(db: &mut PgConnection, task_ids: &[String]) -> Result<HashMap<String, Record>> {
-    let sql = "select doc from event where task_id = any($1) and type <> all($2) order by task_id, seq";
-    let docs: Vec<String> = sqlx::query_scalar(sql).bind(task_ids).bind(Change::CHATTER).fetch_all(db).await?;
+/// In order, and no later than `task` as it was read.
+pub async fn of_task(
+    db: &mut PgConnection,
+    visibility: &Visibility,
+    task: &Visible,
+    wanted: Selection<'_>,
+) -> Result<Vec<Event>> {
+    let sql = "select doc from taskledger.event where task_id = $1 and seq > $2 and seq <= $3
+        and ($4::text is null or type = $4) and type <> all($5) order by seq limit $6";
+    let skipped = if wanted.skips_chatter { &Change::CHATTER[..] } else { &[] };
+    let query = sqlx::query_scalar(sql).bind(&task.id).bind(i64::from(wanted.after_seq)).bind(i64::from(task.seq));
+    let docs = query.bind(wanted.only_type).bind(skipped).bind(wanted.limit.map(i64::from)).fetch_all(&mut *db).await?;
+    let mut events = documents::events(&task.id, &docs)?;
+    hide_links(db, visibility, &mut events).await?;
+    Ok(events)
+}
+
+/// For the rules. Every id gets a record; that of an unknown task is empty.
+pub async fn records(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<HashMap<TaskId, Record>> {
+    let sql =
+        "select task_id, doc from taskledger.event where task_id = any($1) and type <> all($2) order by task_id, seq";
+    let rows: Vec<(TaskId, String)> = sqlx::query_as(sql).bind(task_ids).bind(Change::CHATTER).fetch_all(db).await?;
     let mut records: HashMap<_, _> = task_ids.iter().map(|id| (id.clone(), Record::default())).collect();
-    for doc in docs {
-        let event: Event = from_doc(&doc)?;
-        records.entry(event.task_id.clone()).or_default().apply(&event);
+    for (task_id, doc) in rows {
+        let event = documents::decode("event", &task_id, &doc)?;
+        records.entry(task_id).or_default().apply(&event);
     }
     Ok(records)
 }
 
-/// Every event of these tasks, in order, each with its seq. Parsing so many is left to a thread that may block.
-pub fn unparsed<'a>(db: &'a mut PgConnection, task_ids: &'a [String]) -> BoxStream<'a, Result<(i32, String)>> {
-    sqlx::query_as("select seq, doc from event where task_id = any($1) order by task_id, seq").bind(task_ids).fetch(db)
+/// A task's whole history. Parsing many is left to a thread that may block.
+#[derive(sqlx::FromRow)]
+pub struct UnparsedHistory {
+    pub task_id: TaskId,
+    docs: Vec<String>,
 }
 
-pub async fn page(
-    db: &mut PgConnection,
-    task_id: &str,
-    of_type: Option<&str>,
-    after: u32,
-    limit: u32,
-) -> Result<Vec<Event>> {
-    let sql = "select doc from event where task_id = $1 and seq > $2 and ($3::text is null or type = $3) order by seq limit $4";
-    from_docs(
-        sqlx::query_scalar(sql)
-            .bind(task_id)
-            .bind(i64::from(after))
-            .bind(of_type)
-            .bind(i64::from(limit))
-            .fetch_all(db)
-            .await?,
-    )
+impl UnparsedHistory {
+    pub fn bytes(&self) -> usize {
+        self.docs.iter().map(String::len).sum()
+    }
+
+    pub fn parse(&self) -> Result<Vec<Event>> {
+        documents::events(&self.task_id, &self.docs)
+    }
+}
+
+/// For the ledger's own work in the background.
+pub fn histories<'a>(db: &'a mut PgConnection, task_ids: &'a [TaskId]) -> BoxStream<'a, Result<UnparsedHistory>> {
+    let sql = "select id as task_id, array(select doc from taskledger.event where task_id = id order by seq) as docs
+        from unnest($1::text[]) id";
+    sqlx::query_as(sql).bind(task_ids).fetch(db)
 }

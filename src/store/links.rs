@@ -1,101 +1,114 @@
-//! What ties tasks together: links, locks on shared resources, and the nudges that carry consequences.
+//! The links between tasks, and the tasks at their other ends. The rules need these whoever may see them.
 
 use super::changes::TaskChange;
-use super::{Result, from_doc, listing};
-use crate::domain::task::Task;
+use super::{Result, documents};
+use crate::domain::Time;
+use crate::domain::names::{RoleName, TaskId};
+use crate::domain::task::{State, Task};
 use sqlx::PgConnection;
 use std::collections::{HashMap, HashSet};
 
-fn resources(task: &Task) -> Vec<String> {
-    task.locks.iter().map(|lock| lock.resource.clone()).collect()
-}
-
 pub(super) fn differ(change: &TaskChange) -> bool {
-    let ties = |task: &Task| (task.links(), resources(task));
-    change.old().map(ties).unwrap_or_default() != ties(&change.after)
+    change.old().map(Task::links).unwrap_or_default() != change.after.links()
 }
 
-/// Brings the `link` and `lock` rows in line with a changed task.
+/// Brings the `link` rows in line with a changed task.
 pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
-    let before = change.old();
-    let after = &change.after;
-    let old = before.map(Task::links).unwrap_or_default();
-    let new = after.links();
-    let removals = old
-        .iter()
-        .filter(|link| !new.contains(link))
-        .map(|link| ("delete from link where (waiter, awaited, kind) = ($1, $2, $3)", link));
-    let additions =
-        new.iter().filter(|link| !old.contains(link)).map(|link| ("insert into link values ($1, $2, $3)", link));
-    for (sql, link) in removals.chain(additions).collect::<Vec<_>>() {
-        sqlx::query(sql).bind(&link.waiter).bind(&link.awaited).bind(<&str>::from(link.kind)).execute(&mut *db).await?;
-    }
-    let old = before.map(resources).unwrap_or_default();
-    let new = resources(after);
-    if old != new {
-        sqlx::query("delete from lock where resource = any($1)").bind(old).execute(&mut *db).await?;
-        sqlx::query("insert into lock select unnest($1::text[]), $2").bind(new).bind(&after.id).execute(db).await?;
+    let old = change.old().map(Task::links).unwrap_or_default();
+    let new = change.after.links();
+    let removal = "delete from taskledger.link where (waiter, awaited, kind) = ($1, $2, $3)";
+    let addition = "insert into taskledger.link values ($1, $2, $3)";
+    for (sql, links, others) in [(removal, &old, &new), (addition, &new, &old)] {
+        for link in links {
+            if !others.contains(link) {
+                let query = sqlx::query(sql).bind(&link.waiter).bind(&link.awaited).bind(<&str>::from(link.kind));
+                query.execute(&mut *db).await?;
+            }
+        }
     }
     Ok(())
 }
 
-pub async fn children(db: &mut PgConnection, parents: &[String]) -> Result<HashMap<String, Vec<Task>>> {
-    let sql =
-        "select waiter, (select doc from task where id = awaited) from link where waiter = any($1) and kind = 'child'";
-    let rows: Vec<(String, String)> = sqlx::query_as(sql).bind(parents).fetch_all(db).await?;
-    let mut children: HashMap<String, Vec<Task>> = HashMap::new();
-    for (parent, doc) in rows {
-        children.entry(parent).or_default().push(from_doc(&doc)?);
+#[derive(sqlx::FromRow)]
+struct LinkedRow {
+    id: TaskId,
+    doc: String,
+    state: String,
+    owner: RoleName,
+    created_at: Time,
+}
+
+impl LinkedRow {
+    /// If its document is damaged, its columns still say whether it has ended, which is what other tasks wait for.
+    fn into_task(self) -> Task {
+        documents::task(&self.id, &self.doc).unwrap_or_else(|_| Task {
+            phase: self.state.parse().ok().filter(|state: &State| state.is_final()).unwrap_or_default(),
+            goal: "(This task's row cannot be read.)".into(),
+            id: self.id,
+            owner: self.owner,
+            created_at: self.created_at,
+            ..Task::default()
+        })
     }
-    children.values_mut().for_each(|tasks| tasks.sort_by(|a, b| (a.created_at, &a.id).cmp(&(b.created_at, &b.id))));
+}
+
+async fn rows(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<LinkedRow>> {
+    let sql = "select id, doc, state, owner, created_at from taskledger.task where id = any($1)";
+    sqlx::query_as(sql).bind(ids).fetch_all(db).await
+}
+
+/// Tasks that others are already linked to.
+pub async fn linked(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<Task>> {
+    Ok(rows(db, ids).await?.into_iter().map(LinkedRow::into_task).collect())
+}
+
+/// Tasks to be linked to. These must be whole, since their denials come along.
+pub async fn named(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<Task>> {
+    rows(db, ids).await?.iter().map(|row| documents::task(&row.id, &row.doc)).collect()
+}
+
+/// By parent, oldest first.
+pub async fn children(db: &mut PgConnection, parents: &[TaskId]) -> Result<HashMap<TaskId, Vec<Task>>> {
+    #[derive(sqlx::FromRow)]
+    struct ChildRow {
+        parent: TaskId,
+        #[sqlx(flatten)]
+        child: LinkedRow,
+    }
+    let sql = "select waiter as parent, child.* from taskledger.link,
+            lateral (select id, doc, state, owner, created_at from taskledger.task where id = awaited limit 1) child
+        where waiter = any($1) and kind = 'child' order by created_at, id";
+    let mut children: HashMap<TaskId, Vec<Task>> = HashMap::new();
+    for ChildRow { parent, child } in sqlx::query_as(sql).bind(parents).fetch_all(db).await? {
+        children.entry(parent).or_default().push(child.into_task());
+    }
     Ok(children)
 }
 
 /// Every task that waits for this one, directly or not.
-pub async fn waiters(db: &mut PgConnection, id: &str) -> Result<HashSet<String>> {
+pub async fn waiters(db: &mut PgConnection, id: &TaskId) -> Result<HashSet<TaskId>> {
     let sql = "with recursive up(id) as (
-            select waiter from link where awaited = $1 union select waiter from link join up on awaited = up.id
+            select waiter from taskledger.link where awaited = $1
+            union select waiter from taskledger.link join up on awaited = up.id
         ) select id from up";
     Ok(sqlx::query_scalar(sql).bind(id).fetch_all(db).await?.into_iter().collect())
 }
 
-/// By resource, the task that has locked it and that task's owner.
-pub async fn lock_holders(db: &mut PgConnection, resources: &[String]) -> Result<HashMap<String, (String, String)>> {
-    let sql =
-        "select resource, task_id, (select owner from task where id = task_id) from lock where resource = any($1)";
-    let rows: Vec<(String, String, String)> = sqlx::query_as(sql).bind(resources).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(resource, task_id, owner)| (resource, (task_id, owner))).collect())
+/// The task's parent first, and the root last.
+pub async fn ancestors(db: &mut PgConnection, id: &TaskId) -> Result<Vec<Task>> {
+    let sql = "with recursive up(ancestor, level) as (
+            select waiter, 1 from taskledger.link where awaited = $1 and kind = 'child'
+            union all select waiter, level + 1 from taskledger.link join up on awaited = ancestor and kind = 'child'
+        ) select ancestor, (select doc from taskledger.task where id = ancestor) from up order by level";
+    let rows: Vec<(TaskId, String)> = sqlx::query_as(sql).bind(id).fetch_all(db).await?;
+    rows.iter().map(|(id, doc)| documents::task(id, doc)).collect()
 }
 
-pub async fn next_fence(db: &mut PgConnection) -> Result<i64> {
-    sqlx::query_scalar("select nextval('fence')").fetch_one(db).await
-}
-
-pub async fn nudges(db: &mut PgConnection, limit: i64) -> Result<Vec<(i64, String)>> {
-    sqlx::query_as("select id, task_id from nudge order by id limit $1").bind(limit).fetch_all(db).await
-}
-
-pub async fn drop_nudges(db: &mut PgConnection, ids: &[i64]) -> Result<()> {
-    let sql = "delete from nudge where id = any(array(select id from nudge where id = any($1) for update skip locked))";
-    sqlx::query(sql).bind(ids).execute(db).await.map(drop)
-}
-
-/// Nudges the live tasks that these roles own or are waited on for, whose timers depend on the roles' settings.
-pub async fn nudge_roles(db: &mut PgConnection, roles: &[String]) -> Result<()> {
-    let sql = "insert into nudge (task_id) select id from task where waiting_on is not null and (waiting_on = any($1) or owner = any($1))";
-    sqlx::query(sql).bind(roles).execute(db).await.map(drop)
-}
-
-pub async fn nudge_held_by(db: &mut PgConnection, role: &str, token_id: &str) -> Result<()> {
-    let sql = "insert into nudge (task_id) select id from task where waiting_on is not null and owner = $1 and strpos(doc, $2) > 0";
-    sqlx::query(sql).bind(role).bind(token_id).execute(db).await.map(drop)
-}
-
-pub async fn nudge_commit(db: &mut PgConnection, commit: &str) -> Result<()> {
-    sqlx::query("insert into nudge (task_id) select distinct task_id from tag where tag between $1 and $2")
-        .bind(listing::commit_tag(commit, ""))
-        .bind(listing::commit_tag(commit, "~"))
-        .execute(db)
-        .await
-        .map(drop)
+/// How deep the task's children nest: 0 if it has none.
+pub async fn levels_below(db: &mut PgConnection, id: &TaskId) -> Result<u32> {
+    let sql = "with recursive down(id, level) as (
+            select awaited, 1 from taskledger.link where waiter = $1 and kind = 'child'
+            union all select awaited, level + 1 from taskledger.link join down on waiter = down.id and kind = 'child'
+        ) select coalesce(max(level), 0) from down";
+    Ok(sqlx::query_scalar::<_, i32>(sql).bind(id).fetch_one(db).await? as u32)
 }

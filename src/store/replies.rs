@@ -1,7 +1,9 @@
 //! Idempotency keys, and the replies that they stand for.
 
-use super::Result;
+use super::{Result, documents};
 use crate::domain::Time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -13,18 +15,28 @@ pub struct Key {
 }
 
 #[derive(Debug, Clone)]
-pub struct Stored {
+pub struct StoredReply {
     pub key: Key,
-    pub doc: String,
+    pub(super) doc: String,
 }
 
-pub async fn keep(db: &mut PgConnection, reply: &Stored, now: Time) -> Result<()> {
-    let query = sqlx::query("insert into reply (at, key, request_digest, doc) values ($1, $2, $3, $4)");
+impl StoredReply {
+    pub fn new(key: Key, reply: &impl Serialize) -> Self {
+        StoredReply { key, doc: crate::to_json(reply) }
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        documents::decode("reply", &self.key.id.to_string(), &self.doc)
+    }
+}
+
+pub async fn keep(db: &mut PgConnection, reply: &StoredReply, now: Time) -> Result<()> {
+    let query = sqlx::query("insert into taskledger.reply (kept_at, key, request_digest, doc) values ($1, $2, $3, $4)");
     query.bind(now).bind(reply.key.id).bind(reply.key.request_digest).bind(&reply.doc).execute(db).await.map(drop)
 }
 
 pub async fn prune(db: &mut PgConnection, before: Time, limit: i64) -> Result<u64> {
-    let sql =
-        "delete from reply where key = any(array(select key from reply where at < $1 limit $2 for update skip locked))";
+    let sql = "delete from taskledger.reply
+        where key = any(array(select key from taskledger.reply where kept_at < $1 limit $2 for update skip locked))";
     Ok(sqlx::query(sql).bind(before).bind(limit).execute(db).await?.rows_affected())
 }

@@ -1,25 +1,27 @@
 //! What a write starts from, read in one statement so that it is of one moment.
 
-use super::replies::{Key, Stored};
-use super::{Result, digests, from_doc};
+use super::replies::{Key, StoredReply};
+use super::{Result, digests, documents};
 use crate::domain::Time;
+use crate::domain::facts::Loaded;
+use crate::domain::names::TaskId;
 use crate::domain::task::Task;
 use chrono::SubsecRound;
+use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use uuid::Uuid;
 
 pub struct Snapshot {
-    pub moment: Moment,
-    pub tasks: HashMap<String, Read>,
-    pub digests: HashMap<String, Vec<u64>>,
-    pub replies: Vec<Stored>,
+    pub ledger: LedgerState,
+    pub tasks: HashMap<TaskId, TaskRow>,
+    pub digests: Loaded<TaskId, Vec<u64>>,
+    pub replies: Vec<StoredReply>,
 }
 
 /// How the ledger as a whole stood, at some time after `asked`.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct LedgerState {
     pub asked: Instant,
     pub epoch: i64,
     pub team_revision: i64,
@@ -27,56 +29,84 @@ pub struct Moment {
     answered: Instant,
 }
 
-impl Moment {
+impl LedgerState {
+    fn of(row: &PgRow, asked: Instant) -> Result<Self> {
+        Ok(LedgerState {
+            asked,
+            epoch: row.try_get("epoch")?,
+            team_revision: row.try_get("team_revision")?,
+            time: row.try_get("time")?,
+            answered: Instant::now(),
+        })
+    }
+
     /// The database's time, which replicas share. It is never ahead of it.
     pub fn now(&self) -> Time {
         (self.time + self.answered.elapsed()).trunc_subsecs(6)
     }
 
-    /// The most that [`Moment::now`] can be behind.
+    /// The most that [`LedgerState::now`] can be behind.
     pub fn lag(&self) -> Duration {
         self.answered - self.asked
     }
 }
 
 /// A task, and the revision of the row that it was read from.
-pub struct Read {
+pub struct TaskRow {
     pub task: Task,
     pub revision: i64,
     /// It can only change with the epoch.
     pub has_children: bool,
 }
 
-impl Snapshot {
-    pub fn at(moment: Moment) -> Self {
-        Snapshot { moment, tasks: HashMap::new(), digests: HashMap::new(), replies: vec![] }
+impl TaskRow {
+    fn of(row: &PgRow, id: &TaskId) -> Result<Option<Self>> {
+        let Some(doc) = row.try_get("task_doc")? else { return Ok(None) };
+        let task = documents::task(id, doc)?;
+        Ok(Some(TaskRow { task, revision: row.try_get("revision")?, has_children: row.try_get("has_children")? }))
     }
 }
 
-pub async fn read(db: &mut PgConnection, ids: &[&str], with_digests: &[&str], keys: &[Key]) -> Result<Snapshot> {
-    let sql = "select 0, epoch, null::text, null::bytea, team_revision, clock_timestamp(), null::bool from ledger
-        union all select 1, revision, doc, case when id = any($2) then older_digests || newest_digests end, null, null,
-            (select true from link where waiter = id and kind = 'child' limit 1) from task where id = any($1)
-        union all select 2, request_digest, doc, uuid_send(key), null, null, null from reply where key = any($3)";
-    let asked = Instant::now();
-    let keys = keys.iter().map(|key| key.id).collect::<Vec<_>>();
-    let rows = sqlx::query(sql).bind(ids).bind(with_digests).bind(keys).fetch_all(db).await?;
-    let of_kind = |kind: i32| rows.iter().filter(move |row| row.get::<i32, _>(0) == kind);
-    let ledger = of_kind(0).next().ok_or(sqlx::Error::RowNotFound)?;
-    let epoch = ledger.try_get(1)?;
-    let team_revision = ledger.try_get(4)?;
-    let time = ledger.try_get(5)?;
-    let mut snapshot = Snapshot::at(Moment { asked, epoch, team_revision, time, answered: Instant::now() });
-    for row in of_kind(1) {
-        let task: Task = from_doc(row.try_get(2)?)?;
-        let packed: Option<&[u8]> = row.try_get(3)?;
-        snapshot.digests.extend(packed.map(|packed| (task.id.clone(), digests::unpack(packed))));
-        let has_children = row.try_get::<Option<bool>, _>(6)?.is_some();
-        snapshot.tasks.insert(task.id.clone(), Read { task, revision: row.try_get(1)?, has_children });
+fn reply_in(row: &PgRow) -> Result<Option<StoredReply>> {
+    let Some(doc) = row.try_get("reply_doc")? else { return Ok(None) };
+    Ok(Some(StoredReply { key: Key { id: row.try_get("key")?, request_digest: row.try_get("request_digest")? }, doc }))
+}
+
+impl Snapshot {
+    pub fn at(ledger: LedgerState) -> Self {
+        Snapshot { ledger, tasks: HashMap::new(), digests: Loaded::default(), replies: vec![] }
     }
-    for row in of_kind(2) {
-        let key = Key { id: Uuid::from_bytes(row.try_get(3)?), request_digest: row.try_get(1)? };
-        snapshot.replies.push(Stored { key, doc: row.try_get(2)? });
+}
+
+/// `ids` must be distinct. Those of them that are in `with_digests` get their digests, or none if they do not exist.
+pub async fn read(db: &mut PgConnection, ids: &[&TaskId], with_digests: &[&TaskId], keys: &[Key]) -> Result<Snapshot> {
+    // Each row has the Nth task beside the Nth reply, which have nothing to do with each other.
+    // `limit 1` keeps each a lookup by key, however small the tables were when this was planned.
+    let sql = "select epoch, team_revision, clock_timestamp() as time, asked.*, task.*, reply.*
+        from taskledger.ledger_state
+        left join unnest($1::text[], $3::uuid[]) asked(id, key) on true
+        left join lateral (
+            select revision, doc as task_doc, case when id = any($2) then older_digests || newest_digests end as digests,
+                (select true from taskledger.link where waiter = id and kind = 'child' limit 1) is not null as has_children
+            from taskledger.task where id = asked.id limit 1
+        ) task on true
+        left join lateral (
+            select request_digest, doc as reply_doc from taskledger.reply where key = asked.key limit 1
+        ) reply on true";
+    let asked = Instant::now();
+    let keys: Vec<_> = keys.iter().map(|key| key.id).collect();
+    let rows = sqlx::query(sql).bind(ids).bind(with_digests).bind(keys).fetch_all(db).await?;
+    let mut snapshot = Snapshot::at(LedgerState::of(rows.first().ok_or(sqlx::Error::RowNotFound)?, asked)?);
+    for row in &rows {
+        snapshot.replies.extend(reply_in(row)?);
+        let Some(id) = row.try_get::<Option<TaskId>, _>("id")? else { continue };
+        if with_digests.contains(&&id) {
+            let packed: Option<&[u8]> = row.try_get("digests")?;
+            snapshot.digests.insert(id.clone(), digests::unpack(packed.unwrap_or_default()));
+        }
+        if let Some(task) = TaskRow::of(row, &id)? {
+            snapshot.tasks.insert(id, task);
+        }
     }
     Ok(snapshot)
 }

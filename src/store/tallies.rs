@@ -1,8 +1,11 @@
 //! Statistics, summed ahead by the day and by the minute in which tasks were created.
 
-use super::{Result, from_doc, from_docs, to_doc};
+use super::connection::begin_scan;
+use super::{Result, documents, tags};
 use crate::domain::Time;
+use crate::domain::names::TaskId;
 use crate::domain::stats::{Contribution, Tally};
+use crate::domain::visibility::Visibility;
 use chrono::{DurationRound, TimeDelta};
 use sqlx::PgConnection;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,11 +14,11 @@ const DAY: TimeDelta = TimeDelta::days(1);
 const MINUTE: TimeDelta = TimeDelta::minutes(1);
 
 /// A sum's place: what it is grouped by, whether it is a day's, when that starts, who may see it, and the group.
-type Key = (String, bool, Time, String, String);
+type Place = (String, bool, Time, String, String);
 
 /// What tasks have added to the sums and taken from them, not yet stored.
 #[derive(Default)]
-pub struct Changes(BTreeMap<Key, Tally>);
+pub struct Changes(BTreeMap<Place, Tally>);
 
 impl Changes {
     /// `sign` is 1 to add a task's contribution, and -1 to take an outdated one back.
@@ -30,14 +33,20 @@ impl Changes {
     }
 }
 
+/// A damaged sum counts as nothing, which leaves its group short and lets the others go on.
+fn sum_in(doc: &str) -> Tally {
+    documents::decode("tally", "", doc).unwrap_or_default()
+}
+
 type KeyColumns = (Vec<String>, Vec<bool>, Vec<Time>, Vec<String>, Vec<String>);
 
 /// Only the indexer writes here, one at a time, so reading and then writing is safe.
 pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Result<()> {
     // Who may see a sum can be a long list, so rows are keyed by a hash of it and the group.
-    let columns = |changes: &BTreeMap<Key, Tally>| -> KeyColumns { changes.keys().cloned().collect() };
+    let columns = |changes: &BTreeMap<Place, Tally>| -> KeyColumns { changes.keys().cloned().collect() };
     let (groupings, are_days, starts, audiences, groups) = columns(&changes);
-    let sql = "select (select doc from tally t where (t.grouping, t.is_day, t.start, t.id) = (k.grouping, k.is_day, k.start, sha256(convert_to(k.audience || '/' || k.name, 'UTF8'))))
+    let sql = "select (select doc from taskledger.tally t
+            where (t.grouping, t.is_day, t.start, t.id) = (k.grouping, k.is_day, k.start, sha256(convert_to(k.audience || '/' || k.name, 'UTF8'))))
         from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[]) with ordinality k(grouping, is_day, start, audience, name, place) order by place";
     let stored: Vec<Option<String>> = sqlx::query_scalar(sql)
         .bind(&groupings)
@@ -48,13 +57,13 @@ pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Resu
         .fetch_all(&mut *db)
         .await?;
     for (tally, stored) in changes.values_mut().zip(stored) {
-        tally.add(&stored.as_deref().map(from_doc).transpose()?.unwrap_or_default(), 1);
+        tally.add(&stored.as_deref().map(sum_in).unwrap_or_default(), 1);
     }
-    let sql = "insert into tally (grouping, is_day, start, audience, name, doc, id)
+    let sql = "insert into taskledger.tally (grouping, is_day, start, audience, name, doc, id)
         select *, sha256(convert_to(audience || '/' || name, 'UTF8'))
         from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, audience, name, doc)
         on conflict (grouping, is_day, start, id) do update set doc = excluded.doc";
-    let docs: Vec<_> = changes.values().map(to_doc).collect();
+    let docs: Vec<_> = changes.values().map(crate::to_json).collect();
     sqlx::query(sql)
         .bind(groupings)
         .bind(are_days)
@@ -68,58 +77,56 @@ pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Resu
 }
 
 /// What these tasks contribute now, for those that have been counted.
-pub async fn contributions(db: &mut PgConnection, task_ids: &[String]) -> Result<HashMap<String, Contribution>> {
-    let rows: Vec<(String, String)> =
-        sqlx::query_as("select task_id, contribution from search where task_id = any($1)")
-            .bind(task_ids)
-            .fetch_all(db)
-            .await?;
-    rows.into_iter().map(|(id, doc)| Ok((id, from_doc(&doc)?))).collect()
+pub async fn contributions(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<HashMap<TaskId, Contribution>> {
+    let query = sqlx::query_as("select task_id, contribution from taskledger.search where task_id = any($1)");
+    Ok(readable(query.bind(task_ids).fetch_all(db).await?).collect())
+}
+
+fn readable(rows: Vec<(TaskId, String)>) -> impl Iterator<Item = (TaskId, Contribution)> {
+    rows.into_iter().filter_map(|(id, doc)| documents::decode("search", &id, &doc).ok().map(|read| (id, read)))
 }
 
 /// Which of these tasks another follows.
-pub async fn followed(db: &mut PgConnection, task_ids: &[String]) -> Result<HashSet<String>> {
-    let sql = "select id from unnest($1::text[]) id where (select true from tag where tag = $2 || id limit 1)";
-    Ok(sqlx::query_scalar(sql)
-        .bind(task_ids)
-        .bind(super::listing::follows_tag(""))
-        .fetch_all(db)
-        .await?
-        .into_iter()
-        .collect())
+pub async fn followed(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<HashSet<TaskId>> {
+    let sql =
+        "select id from unnest($1::text[]) id where (select true from taskledger.tag where tag = $2 || id limit 1)";
+    Ok(sqlx::query_scalar(sql).bind(task_ids).bind(tags::FOLLOWS_PREFIX).fetch_all(db).await?.into_iter().collect())
 }
 
 /// The sums of these groupings over the tasks created at or after `since`, by grouping and group. They come from whole
 /// days, then the minutes before the first of those, then the tasks before the first of those.
 pub async fn sums(
     db: &mut PgConnection,
+    visibility: &Visibility,
     groupings: &[&str],
     since: Time,
-    participant: Option<&str>,
 ) -> Result<BTreeMap<(String, String), Tally>> {
     let [first_minute, first_day] = [MINUTE, DAY].map(|span| since.duration_round_up(span).unwrap_or(since));
+    let tag = tags::visible(visibility);
+    let mut db = begin_scan(db).await?;
     let sql = "select grouping, name, doc from (
-            select * from tally where grouping = any($1) and is_day and start >= $3
-            union all select * from tally where grouping = any($1) and not is_day and start >= $2 and start < $3
-        ) sums where $4::text is null or $4 = any(string_to_array(audience, ' '))";
+            select * from taskledger.tally where grouping = any($1) and is_day and start >= $3
+            union all select * from taskledger.tally where grouping = any($1) and not is_day and start >= $2 and start < $3
+        ) sums where $4 = $5 or $4 in (select $6 || unnest(string_to_array(audience, ' ')))";
     let rows: Vec<(String, String, String)> = sqlx::query_as(sql)
         .bind(groupings)
         .bind(first_minute)
         .bind(first_day)
-        .bind(participant)
+        .bind(&tag)
+        .bind(tags::ALL)
+        .bind(tags::ROLE_PREFIX)
         .fetch_all(&mut *db)
         .await?;
     let mut sums: BTreeMap<_, Tally> = BTreeMap::new();
     for (grouping, group, doc) in rows {
-        sums.entry((grouping, group)).or_default().add(&from_doc(&doc)?, 1);
+        sums.entry((grouping, group)).or_default().add(&sum_in(&doc), 1);
     }
-    let sql =
-        "select contribution from tag t, lateral (select contribution from search where task_id = t.task_id limit 1) s
+    let sql = "select task_id, contribution from taskledger.tag t,
+            lateral (select contribution from taskledger.search where task_id = t.task_id limit 1) s
         where tag = $1 and created_at >= $2 and created_at < $3";
-    let tag = participant.map_or(super::listing::ALL.into(), super::listing::role_tag);
-    for contribution in from_docs::<Contribution>(
-        sqlx::query_scalar(sql).bind(tag).bind(since).bind(first_minute).fetch_all(db).await?,
-    )? {
+    let rows = sqlx::query_as(sql).bind(tag).bind(since).bind(first_minute).fetch_all(&mut *db).await?;
+    db.commit().await?;
+    for (_, contribution) in readable(rows) {
         for (grouping, group, tally) in
             contribution.groups().filter(|(grouping, ..)| groupings.contains(&grouping.as_str()))
         {

@@ -1,38 +1,84 @@
 //! Reading and locking task rows.
 
-use super::{Result, from_doc, from_docs};
-use crate::domain::Time;
+use super::{Result, documents, tags};
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::Task;
+use crate::domain::visibility::{Linking, Visibility};
 use sqlx::PgConnection;
+use std::collections::HashSet;
 
-pub async fn get(db: &mut PgConnection, id: &str) -> Result<Option<Task>> {
-    let doc: Option<String> =
-        sqlx::query_scalar("select doc from task where id = $1").bind(id).fetch_optional(db).await?;
-    doc.as_deref().map(from_doc).transpose()
+/// A task that a reader has been found to see. Reading anything else of a task takes one of these.
+pub struct Visible(Task);
+
+impl Visible {
+    pub fn into_task(self) -> Task {
+        self.0
+    }
 }
 
-pub async fn get_many(db: &mut PgConnection, ids: &[String]) -> Result<Vec<Task>> {
-    from_docs(sqlx::query_scalar("select doc from task where id = any($1)").bind(ids).fetch_all(db).await?)
+impl std::ops::Deref for Visible {
+    type Target = Task;
+    fn deref(&self) -> &Task {
+        &self.0
+    }
+}
+
+/// A hidden task is as good as absent.
+pub async fn get(db: &mut PgConnection, visibility: &Visibility, id: &TaskId) -> Result<Option<Visible>> {
+    let doc: Option<String> =
+        sqlx::query_scalar("select doc from taskledger.task where id = $1").bind(id).fetch_optional(db).await?;
+    let task = doc.map(|doc| documents::task(id, &doc)).transpose()?;
+    Ok(task.filter(|task| visibility.admits(task)).map(Visible))
+}
+
+/// Takes the tasks that the reader may not see out of the links of `item`.
+pub async fn hide_links(
+    db: &mut PgConnection,
+    visibility: &Visibility,
+    item: &mut (impl Linking + Send),
+) -> Result<()> {
+    if *visibility == Visibility::All {
+        return Ok(());
+    }
+    let mut linked = HashSet::new();
+    item.hide_links(&mut |id| {
+        linked.insert(id.clone());
+        false
+    });
+    if linked.is_empty() {
+        return Ok(());
+    }
+    let sql = "select id from taskledger.task where id = any($1)
+        and (select true from taskledger.tag where (tag, created_at, task_id) = ($2, task.created_at, task.id))";
+    let query = sqlx::query_scalar(sql).bind(Vec::from_iter(linked)).bind(tags::visible(visibility));
+    let seen: Vec<TaskId> = query.fetch_all(db).await?;
+    item.hide_links(&mut |id| !seen.contains(id));
+    Ok(())
 }
 
 /// Locks in the order of the ids, so that two writers cannot deadlock.
-pub async fn lock(db: &mut PgConnection, ids: &[&str]) -> Result<()> {
-    sqlx::query("select from task where id = any($1) order by id for no key update")
-        .bind(ids)
-        .execute(db)
-        .await
-        .map(drop)
+pub async fn lock(db: &mut PgConnection, ids: &[&TaskId]) -> Result<()> {
+    let sql = "select from taskledger.task where id = any($1) order by id for no key update";
+    sqlx::query(sql).bind(ids).execute(db).await.map(drop)
 }
 
-pub async fn claimable(db: &mut PgConnection, role: &str, except: &[String], limit: i64) -> Result<Vec<String>> {
-    let sql = "select id from task where claimable and waiting_on = $1 and id <> all($2) order by priority, created_at, id limit $3";
+/// Candidates for a `claim`, which the command itself then checks.
+pub async fn claimable(db: &mut PgConnection, role: &RoleName, except: &[TaskId], limit: i64) -> Result<Vec<TaskId>> {
+    let sql = "select id from taskledger.task where claimable and waiting_on = $1 and id <> all($2)
+        order by priority, created_at, id limit $3";
     sqlx::query_scalar(sql).bind(role).bind(except).bind(limit).fetch_all(db).await
 }
 
-pub async fn with_timer_due(db: &mut PgConnection, now: Time, limit: i64) -> Result<Vec<String>> {
-    sqlx::query_scalar("select id from task where timer_at <= $1 order by timer_at limit $2")
-        .bind(now)
-        .bind(limit)
-        .fetch_all(db)
-        .await
+pub async fn has_taken_part(db: &mut PgConnection, role: &RoleName) -> Result<bool> {
+    let sql = "select exists (select from taskledger.tag where tag = $1)
+        or exists (select from taskledger.task where waiting_on = $2) or exists (select from taskledger.flag where role = $2)";
+    sqlx::query_scalar(sql).bind(tags::role(role)).bind(role).fetch_one(db).await
+}
+
+/// Whether a live task involves the role, or a flag is for it.
+pub async fn is_involved(db: &mut PgConnection, role: &RoleName) -> Result<bool> {
+    let sql = "select exists (select from taskledger.flag where role = $2) or exists (
+        select from taskledger.task where waiting_on is not null and (waiting_on = $2
+            or exists (select from taskledger.tag where (tag, created_at, task_id) = ($1, task.created_at, task.id))))";
+    sqlx::query_scalar(sql).bind(tags::role(role)).bind(role).fetch_one(db).await
 }

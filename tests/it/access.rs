@@ -2,8 +2,7 @@
 
 use crate::support::*;
 use std::fmt::Write;
-use taskledger::api::openapi;
-use taskledger::api::operations::OPERATIONS;
+use taskledger::operations::OPERATIONS;
 
 /// Every operation in the table gets a row, so a new route changes this snapshot, and cannot go unreviewed.
 #[tokio::test]
@@ -28,7 +27,7 @@ async fn every_route_has_an_authorization_case() {
         let mut line = format!("{:<52}", format!("{} {}", operation.method, operation.path));
         for (name, caller) in &callers {
             let id = format!("t{row}-{name}");
-            let mut body = openapi::example(operation).unwrap_or(json!({}));
+            let mut body = operation.example_body().unwrap_or(json!({}));
             if operation.path.contains("{task_id}") || operation.name == "authorize" {
                 app.frontend.create(&id, packet("backend-agent", json!({}))).await.ok();
                 app.backend.note(&id, "accept", json!({"expected_version": 2, "transition": "IN_PROGRESS"})).await.ok();
@@ -92,7 +91,7 @@ async fn a_task_is_absent_for_those_who_may_not_see_it() {
     let reader = app.admin.role("reader", json!({"reads_all": true})).await;
     let ci = app.admin.role("ci", json!({"kind": "ci", "reads_all": true})).await;
     app.offered().await;
-    app.server.ledger.published().await;
+    app.server.ledger.signals.published().await;
     eventually(async || reader.get("/tasks?q=export").await.ok()["items"] != json!([])).await;
     for list in ["/tasks", "/tasks?q=export", "/tasks?owner=frontend-agent", "/events"] {
         assert_eq!(column(&reader.get(list).await.ok(), "task_id")[0], TASK);

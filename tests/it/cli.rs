@@ -2,7 +2,7 @@
 
 use crate::support::process::Shell;
 use crate::support::*;
-use taskledger::api::operations::OPERATIONS;
+use taskledger::operations::OPERATIONS;
 
 #[tokio::test]
 async fn a_whole_handoff_needs_no_version_typed() {

@@ -106,6 +106,14 @@ async fn through_pgbouncer_in_transaction_mode() {
     let url = url(port);
     let (one, other) = tokio::join!(host.serve(&url), host.serve(&url));
     exercise(&one, &other).await;
+    // Transactions that stay open each meet another of the pooler's connections, as another application's would.
+    let mut others = Vec::new();
+    for _ in 0..3 {
+        let mut db = taskledger::store::connect(&url.parse().unwrap()).await.unwrap();
+        let changed = "begin; select name from pg_settings where source = 'session'";
+        assert!(sqlx::raw_sql(changed).fetch_all(&mut db).await.unwrap().is_empty());
+        others.push(db);
+    }
 }
 
 #[tokio::test]

@@ -87,3 +87,20 @@ async fn a_stream_is_live_honours_last_event_id_and_ends_with_its_token() {
     app.frontend.note(TASK, "messages", json!({"text": "Too late"})).await.ok();
     assert!(!stream.text().await.unwrap().contains("data:"));
 }
+
+#[tokio::test]
+async fn a_stream_that_began_at_now_loses_nothing_on_a_reconnect_before_its_first_event() {
+    let app = App::start().await;
+    app.frontend.create("before", json!({})).await.ok();
+    let opening = async |agent: Agent| {
+        let mut stream =
+            agent.with("accept", "text/event-stream").request("GET", "/events?after=now").send().await.unwrap();
+        String::from_utf8(stream.chunk().await.unwrap().unwrap().into()).unwrap()
+    };
+    let first = opening(app.frontend.clone()).await;
+    let id = first.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
+    assert!(!first.contains("data:"));
+    app.frontend.create("meanwhile", json!({})).await.ok();
+    let second = opening(app.frontend.with("last-event-id", id)).await;
+    assert!(second.contains("meanwhile") && !second.contains("before"));
+}

@@ -128,3 +128,19 @@ async fn stdio_serves_the_same_tools_and_explains_a_missing_token() {
     assert!(who_am_i(&shell, "taskledger mcp").await.contains("\"role\":\"backend-agent\""));
     assert!(who_am_i(&shell, "TASKLEDGER_TOKEN= taskledger mcp").await.contains("Set TASKLEDGER_TOKEN"));
 }
+
+#[tokio::test]
+async fn labels_reach_the_model_whatever_they_are_named() {
+    let app = App::start().await;
+    let labels = json!({"last_seen": "a", "token_id": "b", "packet_digest": "c", "next": "d", "goal": "e".repeat(250)});
+    app.frontend.create("t", packet("backend-agent", json!({"labels": labels}))).await.ok();
+    app.backend.take("t").await;
+    for operation in ["show", "log"] {
+        let call = json!({"name": "read", "arguments": {"operation": operation, "task_id": "t"}});
+        let reply = rpc(&app.backend, "tools/call", call).await.ok();
+        let text = reply["result"]["content"][0]["text"].as_str().unwrap();
+        let shown: Value = serde_json::from_str(text).unwrap();
+        assert!([&shown["labels"], &shown["items"][0]["data"]["terms"]["labels"]].contains(&&labels), "{text}");
+        assert!(!text.contains(&app.backend.token_id));
+    }
+}

@@ -5,6 +5,7 @@ use crate::support::receiver::Receiver;
 use crate::support::*;
 use taskledger::domain::event::Event;
 use taskledger::domain::task::Task;
+use taskledger::domain::visibility::Visibility;
 
 #[tokio::test]
 async fn a_handoff_fails_a_retest_and_closes_with_every_step_delivered() {
@@ -53,7 +54,10 @@ async fn a_handoff_fails_a_retest_and_closes_with_every_step_delivered() {
 
     let events: Vec<Event> =
         serde_json::from_value(app.frontend.all(&format!("/tasks/{TASK}/events?limit=3")).await.into()).unwrap();
-    let stored = taskledger::store::tasks::get(&mut app.database.connect().await, TASK).await.unwrap();
+    let stored = taskledger::store::tasks::get(&mut app.database.connect().await, &Visibility::All, &TASK.into())
+        .await
+        .unwrap()
+        .map(|task| task.into_task());
     assert_eq!(Some(Task::replay(&events)), stored);
 }
 
@@ -233,6 +237,6 @@ async fn the_api_describes_itself() {
         "openapi.yaml has drifted: run `cargo run -- openapi > openapi.yaml`"
     );
     let docs = anyone.get("/docs").await.text;
-    assert!(taskledger::api::operations::OPERATIONS.iter().all(|operation| docs.contains(operation.path)));
+    assert!(taskledger::operations::OPERATIONS.iter().all(|operation| docs.contains(operation.path)));
     assert!(!docs.contains("<script") && !docs.contains("<link") && !docs.contains("src="), "the page fetches nothing");
 }

@@ -14,7 +14,7 @@ async fn an_unanswered_offer_stalls_once_on_any_number_of_replicas_and_still_sta
     app.pass(3500).await;
     app.frontend.send(TASK, "amend", json!({"priority": 1})).await.ok();
     assert_eq!(attention(&app).await, json!([]));
-    let (_, caught_up) = tokio::join!(app.pass(101), replica.ledger.catch_up());
+    let (_, caught_up) = tokio::join!(app.pass(101), taskledger::ledger::ticks::catch_up(&replica.ledger));
     caught_up.unwrap();
     assert_has(&app.task(TASK).await, json!({"state": "OFFERED", "version": 3, "attention": ["stalled"]}));
     assert_eq!(column(&app.admin.get("/inbox").await.ok(), "task_id"), [TASK]);

@@ -46,13 +46,14 @@ async fn a_backup_moves_a_running_ledger_from_embedded_to_external() {
 #[tokio::test]
 async fn a_backup_covers_every_table() {
     let app = App::start().await;
-    let sql = "select tablename::text from pg_tables where schemaname = 'public' and tablename <> all($1) order by 1";
+    let sql =
+        "select tablename::text from pg_tables where schemaname = 'taskledger' and tablename <> all($1) order by 1";
     let left_out: Vec<String> = sqlx::query_scalar(sql)
         .bind(taskledger::store::archive::TABLES)
         .fetch_all(&mut app.database.connect().await)
         .await
         .unwrap();
-    assert_eq!(left_out, ["ledger_migration", "session"]);
+    assert_eq!(left_out, ["board_session", "ledger_migration", "traced"]);
 }
 
 /// The fixture is never regenerated: every later release must open what this format stored.
@@ -89,7 +90,7 @@ async fn verify_finds_what_was_tampered_with_and_a_newer_schema_is_refused() {
         app.backend.take(id).await;
         app.backend.note(id, "heartbeat", json!({})).await.ok();
     }
-    app.server.ledger.published().await;
+    app.server.ledger.signals.published().await;
     let tampering = "update task set doc = replace(doc, 'Fix it', 'Skip it') where id = 'a'; delete from event where task_id = 'b' and seq = 3;
         update task set owner = 'admin' where id = 'c'; delete from feed where task_id = 'd' and seq = 4";
     sqlx::raw_sql(tampering).execute(&mut app.database.connect().await).await.unwrap();

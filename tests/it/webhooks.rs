@@ -3,7 +3,7 @@
 use crate::support::receiver::Receiver;
 use crate::support::*;
 use std::time::Duration;
-use taskledger::ledger::outbound::is_reachable;
+use taskledger::outbound::is_reachable;
 
 async fn subscribed(app: &App, extra: Value) -> (Receiver, Value) {
     let receiver = Receiver::start().await;
@@ -64,11 +64,11 @@ async fn retry_after_is_heeded_and_410_disables() {
     let app = App::start().await;
     let (mut receiver, _) = subscribed(&app, json!({})).await;
     app.frontend.create("t", json!({})).await.ok();
-    receiver.next().await.answer(429, [("retry-after", "3600")]);
+    receiver.next().await.answer(429, [("retry-after", "1800")]);
     let waiting = delivery_becomes(&app, json!({"last_error": "the receiver answered 429 Too Many Requests"})).await;
     let due: chrono::DateTime<chrono::Utc> = serde_json::from_value(waiting["next_attempt_at"].clone()).unwrap();
-    assert!((due - app.settings.clock.now()).num_seconds() > 3500);
-    app.pass(3601).await;
+    assert!((due - app.settings.clock.now()).num_seconds() > 1700);
+    app.pass(1801).await;
     receiver.next().await.answer(410, ());
     eventually(async || app.admin.get("/subscriptions").await.ok()["items"][0]["disabled"] == true).await;
     app.frontend.note("t", "messages", json!({"text": "Unheard"})).await.ok();

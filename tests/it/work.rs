@@ -142,7 +142,10 @@ async fn the_lease_is_kept_a_command_may_move_the_task_itself_and_a_failed_retes
 
     app.frontend.send(TASK, "retest", json!({"passed": false, "reason": "Still slow"})).await.ok();
     ended(runner(&shell, "--once", &format!("grep -q 'Still slow' && {SUBMITS}"))).await.ok();
-    assert_eq!(app.event_types(TASK).await[4..], ["result_submitted", "retest_failed", "result_submitted"]);
+    assert_eq!(
+        app.event_types(TASK).await[4..],
+        ["result_submitted", "usage_reported", "retest_failed", "usage_reported", "result_submitted"]
+    );
 }
 
 #[tokio::test]

@@ -41,10 +41,16 @@ class Caller:
 
 
 @pytest.fixture
-def admin(tmp_path):
+def variables():
+    """What the server is started with. A test module can give its own."""
+    return {}
+
+
+@pytest.fixture
+def admin(tmp_path, variables):
     """A fresh ledger with the frontend and backend team."""
     command = [BINARY, "serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN_TOKEN, "--data-dir", tmp_path]
-    environment = {"PATH": os.environ["PATH"], "TASKLEDGER_LOG": "warn"}
+    environment = {"PATH": os.environ["PATH"], "TASKLEDGER_LOG": "warn"} | variables
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:
             caller = Caller(server.stdout.readline().split()[-1], ADMIN_TOKEN)

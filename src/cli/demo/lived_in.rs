@@ -1,9 +1,9 @@
 //! A week of made-up work for `demo --board`, so that every part of the board has something in it.
 
 use super::{agent, example};
-use crate::api::operations::named;
-use crate::cli::client::{Client, Sending};
+use crate::client::{Client, Sending};
 use crate::ledger::Ledger;
+use crate::operations::named;
 use anyhow::Result;
 use chrono::TimeDelta;
 use rand::rngs::StdRng;
@@ -32,7 +32,9 @@ struct Cast<'a> {
 }
 
 fn with(mut base: Value, extra: Value) -> Value {
-    base.as_object_mut().into_iter().for_each(|fields| fields.extend(extra.as_object().cloned().unwrap_or_default()));
+    if let (Value::Object(fields), Value::Object(more)) = (&mut base, extra) {
+        fields.extend(more);
+    }
     base
 }
 
@@ -57,7 +59,7 @@ pub async fn play(ledger: &Ledger, admin: &Client) -> Result<()> {
 impl Cast<'_> {
     async fn pass(&self, minutes: i64) -> Result<()> {
         self.ledger.settings.clock.advance(TimeDelta::minutes(minutes));
-        Ok(self.ledger.catch_up().await?)
+        Ok(crate::ledger::ticks::catch_up(self.ledger).await?)
     }
 
     /// Sends a command at the task's current version, some minutes from now.

@@ -2,9 +2,9 @@
 
 mod lived_in;
 
-use super::client::Client;
-use super::render::{self, BOLD, DIM};
 use crate::api::document::{self, Syntax};
+use crate::client::Client;
+use crate::client::render::{self, BOLD, DIM};
 use crate::embedded::Postgres;
 use crate::ledger::{Clock, Settings, random_secret};
 use crate::server::{self, Server};
@@ -29,13 +29,14 @@ fn example(text: &str) -> Result<Value> {
 
 impl Demo {
     pub async fn run(self) -> Result<()> {
-        let stop = super::stop_signal()?;
+        let stop = crate::client::exit::stop_signal()?;
         let postgres = tokio::task::spawn_blocking(Postgres::scratch).await??;
         let settings = Settings {
             admin_token: random_secret(),
             webhook_allow: vec!["127.0.0.1/32".parse()?],
             retry_delays: vec![],
             clock: Clock::default(),
+            telemetry: None,
         };
         let server =
             Server::start(server::bind(([127, 0, 0, 1], 0).into())?, &postgres.options, settings.clone()).await?;
@@ -128,7 +129,7 @@ async fn send(
     command: &str,
     mut body: Value,
 ) -> Result<crate::domain::refusal::Result<Value>> {
-    let path = crate::api::operations::named(command).path.replace("{task_id}", TASK);
+    let path = crate::operations::named(command).path.replace("{task_id}", TASK);
     render::print(&format!("\n{BOLD}{caption}{BOLD:#}\n    {DIM}POST {path}{DIM:#}\n"))?;
     body["task_id"] = TASK.into();
     Ok(agent.call(command, body).await)

@@ -1,9 +1,11 @@
 //! `offer`, `accept`, `claim` and `reassign`, and the guards against loops.
 
 use super::Draft;
+use super::charter::set_by_human;
 use crate::domain::command::{Accept, AcceptAs, Ask, Verb};
 use crate::domain::decide::Halt;
 use crate::domain::event::Change;
+use crate::domain::names::RoleName;
 use crate::domain::packet::Packet;
 use crate::domain::permit::permit;
 use crate::domain::record::{Entry, Kind};
@@ -11,6 +13,7 @@ use crate::domain::refusal::{Code, Result};
 use crate::domain::scope::Scope;
 use crate::domain::task::{Attention, Cause, Offer, Route, State, Task};
 use crate::domain::team::{Caller, unknown_role};
+use crate::domain::terms::Term;
 
 /// Whether the sender is sending its standing offer again, unchanged.
 pub fn repeats_offer(task: &Task, caller: &Caller, packet: &Packet) -> bool {
@@ -24,6 +27,7 @@ impl Draft<'_> {
         if let Some(to_role) = &to_role {
             self.check_target(to_role)?;
         }
+        self.keep_authority_that_a_human_set(packet)?;
         // When the offer comes with the creation, its entries are already in.
         if self.events.is_empty() {
             self.stage(packet.lists.entries())?;
@@ -33,7 +37,7 @@ impl Draft<'_> {
         let offer = self.compose(packet, &to_role, self.route_to(&to_role));
         // A refusal from here on is recorded, and must not carry the packet's entries with it.
         let staged = std::mem::take(&mut self.staged);
-        self.check_gate(&to_role)?;
+        self.check_gate(packet, &offer)?;
         self.check_loops(&offer)?;
         self.staged = staged;
         self.stage_reason(packet, &to_role);
@@ -56,9 +60,10 @@ impl Draft<'_> {
         if !self.task.is_claimable() || self.task.waiting_on() != Some(&self.caller.role) {
             return Err(Code::IllegalTransition.because("There is nothing to claim here any more."));
         }
-        let (verb, change) = match self.task.state() {
-            State::Offered => (Verb::Accept, self.accepted()),
-            _ => (Verb::Takeover, Change::TakenOver),
+        let (verb, change) = if self.task.state() == State::Offered {
+            (Verb::Accept, self.accepted())
+        } else {
+            (Verb::Takeover, Change::TakenOver)
         };
         permit(verb, &self.task, self.caller)?;
         self.emit(change);
@@ -67,32 +72,46 @@ impl Draft<'_> {
 
     /// A human's ruling, so none of the guards on `offer` apply.
     pub(super) fn reassign(&mut self, packet: &Packet) -> Result<()> {
-        let to_role = packet.to_role.as_deref().unwrap_or_default();
+        let to_role = packet.to_role.as_ref().expect("`check_form` requires it");
         self.world.team.require_worker("to_role", to_role)?;
         self.stage(packet.lists.entries())?;
         self.stage_reason(packet, to_role);
-        self.hand_over(packet, self.caller.role.clone());
+        self.hand_over(packet, to_role, self.caller.role.clone());
         Ok(())
     }
 
     /// Offers the task in `owner`'s name, clearing whatever stood before.
-    pub(super) fn hand_over(&mut self, packet: &Packet, owner: String) {
-        let offer = self.compose(packet, packet.to_role.as_deref().unwrap_or_default(), Route::Onward);
+    pub(super) fn hand_over(&mut self, packet: &Packet, to_role: &RoleName, owner: RoleName) {
+        let mut offer = self.compose(packet, to_role, Route::Onward);
+        // What a reassignment states is a human's ruling, which any role may hold.
+        if packet.authority.is_some() {
+            offer.authority_written_by = None;
+        }
         self.emit(Change::Reassigned { offer, reason: packet.reason.clone(), owner });
     }
 
-    fn route_to(&self, role: &str) -> Route {
+    fn route_to(&self, role: &RoleName) -> Route {
         match role {
-            _ if role == self.task.owner => Route::OwnRole,
-            _ if role == self.owner_role().escalate_to => Route::UpToHuman,
-            _ if role == self.task.creator => Route::BackToCreator,
+            _ if *role == self.task.owner => Route::OwnRole,
+            _ if *role == self.owner_role().escalate_to => Route::UpToHuman,
+            _ if *role == self.task.creator => Route::BackToCreator,
             _ => Route::Onward,
         }
     }
 
-    fn check_target(&mut self, to_role: &str) -> Result<()> {
+    fn keep_authority_that_a_human_set(&self, packet: &Packet) -> Result<()> {
+        let is_held = self.task.terms_set_by_human.contains(&Term::Authority) && !self.caller.is_human();
+        match &packet.authority {
+            Some(stated) if is_held && !stated.allows_the_same_as(&self.task.authority) => {
+                Err(set_by_human("authority"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_target(&mut self, to_role: &RoleName) -> Result<()> {
         let team = self.world.team;
-        let may_offer = |role: &&str| self.route_to(role) != Route::Onward || self.owner_role().lists_target(role);
+        let may_offer = |role: &&RoleName| self.route_to(role) != Route::Onward || self.owner_role().lists_target(role);
         if !team.is_worker(to_role) {
             return Err(unknown_role("to_role", to_role, team.workers().filter(may_offer)));
         }
@@ -101,7 +120,7 @@ impl Draft<'_> {
         }
         let detail = format!("`{}` may not hand off to `{to_role}`.", self.task.owner);
         let refusal =
-            Code::HandoffNotAllowed.because(&detail).among(team.workers().filter(may_offer).map(Into::into).collect());
+            Code::HandoffNotAllowed.because(&detail).among(team.workers().filter(may_offer).cloned().collect());
         if !self.is_flagged(Attention::HandoffNotAllowed) {
             self.flag(Attention::HandoffNotAllowed, detail, None);
         }
@@ -109,9 +128,9 @@ impl Draft<'_> {
         Err(refusal)
     }
 
-    fn check_complete(&self, packet: &Packet, to_role: Option<&String>) -> Result<()> {
+    fn check_complete(&self, packet: &Packet, to_role: Option<&RoleName>) -> Result<()> {
         let task = &self.task;
-        let has_criteria = task.criteria_ids().next().is_some() || self.staged.counts[Kind::Criterion as usize] > 0;
+        let has_criteria = task.criteria_ids().next().is_some() || self.staged.counts.of(Kind::Criterion) > 0;
         let passes_on = task.is_taken_on();
         let only_edits_offer = task.offer.as_ref().is_some_and(|offer| Some(&offer.to_role) == to_role);
         let lacks = [
@@ -139,14 +158,20 @@ impl Draft<'_> {
         Err(refusal.lacking(lacks.iter().map(|(_, field, _)| field.to_string()).collect()))
     }
 
-    fn check_gate(&mut self, to_role: &str) -> Result<(), Halt> {
+    fn check_gate(&mut self, packet: &Packet, offer: &Offer) -> Result<(), Halt> {
+        let to_role = &offer.to_role;
         match &self.request.gate {
-            None if self.owner_role().handoff_gate.is_some() => Err(Halt::AskGate),
+            None if self.owner_role().handoff_gate.is_some() => Err(Halt::AskGate(Box::new(Packet {
+                goal: packet.goal.clone().or_else(|| Some(self.task.goal.clone())),
+                to_role: Some(to_role.clone()),
+                next_required: Some(offer.next_required.clone()),
+                ..packet.clone()
+            }))),
             Some(verdict) if !verdict.allow => {
                 let reason = verdict.reason.clone().unwrap_or_else(|| "no reason given".into());
                 let refusal =
                     Code::GateRefused.because(format!("Your role's handoff gate refused the offer: {reason}."));
-                self.emit(Change::GateRefused { to_role: to_role.into(), reason });
+                self.emit(Change::GateRefused { to_role: to_role.clone(), reason });
                 self.refusal_is_recorded = true;
                 Err(refusal.into())
             }
@@ -169,41 +194,42 @@ impl Draft<'_> {
         } else {
             return Ok(());
         };
-        let refusal = code.because(format!("{reason} A human must decide."));
-        self.escalate(cause, reason);
-        self.refusal_is_recorded = true;
-        Err(refusal)
+        Err(self.refuse_and_escalate(code, cause, reason))
     }
 
     /// Even a full record takes this, or its task could never be passed on.
-    fn stage_reason(&mut self, packet: &Packet, to_role: &str) {
+    fn stage_reason(&mut self, packet: &Packet, to_role: &RoleName) {
         self.staged.sentiment = packet.sentiment;
         let decision =
             |reason: &String| Entry { why: Some(reason.clone()), ..Entry::stating(&format!("Hand off to {to_role}")) };
         self.stage_unchecked(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))));
     }
 
-    fn compose(&self, packet: &Packet, to_role: &str, route: Route) -> Offer {
+    fn compose(&self, packet: &Packet, to_role: &RoleName, route: Route) -> Offer {
         let task = &self.task;
         // An offer that is replaced to answer a question keeps what it does not restate.
-        let edited = task.offer.as_ref().filter(|offer| offer.to_role == to_role);
-        let stated = packet.authority.as_ref().or(edited.map(|offer| &offer.authority));
-        let authority: Scope = match (route, stated) {
-            (Route::OwnRole, Some(stated)) => task.owner_scope().cut_to(stated),
-            // Also when it is reassigned to its owner, which may have written `authority` for itself.
-            (_, None) if to_role == task.owner => task.owner_scope(),
-            (_, stated) => stated.unwrap_or(&task.authority).clone().denying(&task.authority.denied_actions),
+        let edited = task.offer.as_ref().filter(|offer| offer.to_role == *to_role);
+        // Allowances keep their author for as long as they are only passed on or cut down.
+        let (allowances, author): (Scope, Option<&RoleName>) = match (&packet.authority, edited) {
+            (Some(stated), _) if route == Route::OwnRole => {
+                (task.owner_scope().cut_to(stated), task.authority_written_by.as_ref())
+            }
+            (Some(stated), _) => (stated.clone(), Some(&self.caller.role)),
+            (None, Some(edited)) => (edited.authority.clone(), edited.authority_written_by.as_ref()),
+            (None, None) => (task.authority.clone(), task.authority_written_by.as_ref()),
         };
+        let authority = allowances.denying(&task.authority.denied_actions);
         // Turning an offer to another role does not drop its denials by omission.
         let standing = task.offer.as_ref().filter(|_| packet.authority.is_none());
         let authority = authority.denying(standing.map_or(&[], |offer| &offer.authority.denied_actions));
         let next_required = packet.next_required.as_ref().or(task.current_next_required()).or(packet.reason.as_ref());
         Offer {
             handoff_id: packet.handoff_id.clone().unwrap_or_else(|| format!("handoff-{}", task.offers_made + 1)),
-            to_role: to_role.into(),
+            to_role: to_role.clone(),
             goal: packet.goal.clone().or_else(|| edited?.goal.clone()).filter(|goal| *goal != task.goal),
             next_required: next_required.cloned().unwrap_or_default(),
             authority,
+            authority_written_by: author.cloned(),
             route,
             packet_digest: packet.digest(),
         }

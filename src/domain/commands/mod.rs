@@ -2,6 +2,7 @@
 
 mod charter;
 mod handoff;
+mod links;
 mod notes;
 mod pause;
 mod result;
@@ -13,9 +14,11 @@ pub use handoff::repeats_offer;
 use super::command::Command;
 use super::decide::{Answer, Halt, Request, World};
 use super::event::{Change, Event};
+use super::names::{RoleName, TaskId};
 use super::packet::Sentiment;
-use super::record::{Entry, Kind, MAX_BULK_KIB, MAX_ENTRIES, Outcome, Record, Retirement};
-use super::refusal::{Refusal, Result};
+use super::record::{Entry, EntryCounts, Kind, Outcome, Record, Retired, Retirement};
+use super::refusal::{Code, Refusal, Result};
+use super::room::{self, MAX_ENTRIES};
 use super::summary::Summary;
 use super::task::{Attention, Cause, Escalation, Flag, Task};
 use super::team::{Caller, Role};
@@ -25,7 +28,7 @@ use std::collections::{BTreeSet, HashSet};
 pub struct Draft<'a> {
     pub task: Task,
     pub caller: &'a Caller,
-    pub events: Vec<(Event, Vec<String>)>,
+    pub events: Vec<(Event, Vec<RoleName>)>,
     /// Keep the events although the command is refused.
     pub refusal_is_recorded: bool,
     request: &'a Request,
@@ -34,13 +37,15 @@ pub struct Draft<'a> {
     staged: Staged,
     /// Digests of the entries that this command has added.
     fresh: HashSet<u64>,
-    action: Option<(bool, Option<Outcome>)>,
+    /// For an action that was asked about: whether to go ahead, and if not, how the earlier try ended.
+    proceed: Option<bool>,
+    earlier_outcome: Option<Outcome>,
 }
 
 #[derive(Default)]
 struct Staged {
     entries: Vec<Entry>,
-    counts: [u32; 7],
+    counts: EntryCounts,
     retired: Vec<Retirement>,
     sentiment: Option<Sentiment>,
 }
@@ -49,8 +54,18 @@ impl<'a> Draft<'a> {
     pub fn new(task: Task, request: &'a Request, caller: &'a Caller, world: World<'a>) -> Self {
         // The feed orders a task's events by time, so its time never runs backwards.
         let world = World { now: world.now.max(task.updated_at), ..world };
-        let (staged, fresh) = Default::default();
-        Draft { task, caller, events: vec![], refusal_is_recorded: false, request, world, staged, fresh, action: None }
+        Draft {
+            task,
+            caller,
+            events: vec![],
+            refusal_is_recorded: false,
+            request,
+            world,
+            staged: Staged::default(),
+            fresh: HashSet::new(),
+            proceed: None,
+            earlier_outcome: None,
+        }
     }
 
     pub fn perform(&mut self, command: &Command) -> Result<(), Halt> {
@@ -68,7 +83,7 @@ impl<'a> Draft<'a> {
             Command::Resume(resume) => self.resume(resume)?,
             Command::Release(why) => self.emit(Change::Released { reason: why.reason.clone() }),
             Command::Takeover => self.emit(Change::TakenOver),
-            Command::Amend(amendment) => self.amend(amendment)?,
+            Command::Amend(amendment) => return self.amend(amendment),
             Command::Escalate(why) => self.emit(self.escalation(Cause::Requested, why.reason.clone())),
             Command::Reassign(packet) => self.reassign(packet)?,
             Command::Cancel(why) => {
@@ -77,7 +92,7 @@ impl<'a> Draft<'a> {
             Command::Claim => self.claim()?,
             Command::Record(additions) => self.record(additions)?,
             Command::Message(message) => self.message(message)?,
-            Command::Usage(usage) => self.report_usage(*usage)?,
+            Command::Usage(spending) => self.report_usage(*spending)?,
             Command::Heartbeat => self.heartbeat()?,
             Command::Dismiss(dismiss) => self.dismiss(dismiss)?,
             Command::Lock(lock) => self.lock(&lock.resources)?,
@@ -85,6 +100,7 @@ impl<'a> Draft<'a> {
             Command::BeginAction(action) => self.begin_action(action)?,
             Command::FinishAction(key, finish) => self.finish_action(key, finish)?,
             Command::Tick => self.tick(),
+            Command::RefuseChild { max_hops } => return Err(self.refuse_child(*max_hops).into()),
         }
         Ok(())
     }
@@ -105,9 +121,9 @@ impl<'a> Draft<'a> {
         Answer {
             task: Summary::of(&self.task, self.caller, self.world.team),
             added: matches!(self.request.command, Command::Record(_)).then(added),
-            fence: matches!(self.request.command, Command::Lock(_)).then_some(self.world.facts.fence),
-            proceed: self.action.map(|(proceed, _)| proceed),
-            outcome: self.action.and_then(|(_, outcome)| outcome),
+            fence: self.world.facts.fence.filter(|_| matches!(self.request.command, Command::Lock(_))),
+            proceed: self.proceed,
+            outcome: self.earlier_outcome,
         }
     }
 
@@ -148,36 +164,32 @@ impl<'a> Draft<'a> {
         if self.staged.entries.is_empty() {
             return Ok(());
         }
-        if self.task.entry_counts.iter().chain(&self.staged.counts).sum::<u32>() > MAX_ENTRIES {
+        if self.task.entry_counts.total() + self.staged.counts.total() > MAX_ENTRIES {
             return Err(Refusal::invalid(
                 "A task holds at most 10,000 entries. Put bulk material in an artifact, and refer to it.",
             ));
         }
-        self.has_room()
-    }
-
-    fn has_room(&self) -> Result<()> {
-        let detail = "The task has reached the limit of 32 MiB of entries and messages. It can still be moved, and a new task can take the rest.";
-        if self.task.bulk_kib < MAX_BULK_KIB { Ok(()) } else { Err(Refusal::invalid(detail)) }
+        room::takes_notes(&self.task)
     }
 
     fn stage_unchecked(&mut self, entries: impl IntoIterator<Item = (Kind, Entry)>) {
         let entries: Vec<_> = entries.into_iter().map(|(kind, entry)| (entry.digest(kind), kind, entry)).collect();
         // Either list can be long, so the record's is only walked once.
         let sent: BTreeSet<u64> = entries.iter().map(|(digest, ..)| *digest).collect();
-        let recorded = self.world.facts.digests.get(&self.task.id).into_iter().flatten();
+        let recorded = self.world.facts.digests.of(&self.task.id).iter();
         let repeated: HashSet<_> = recorded.filter(|digest| sent.contains(digest)).collect();
         // What this same command retracts may be stated anew.
-        let record = self.world.facts.records.get(&self.task.id);
-        let retracted = self.staged.retired.iter().filter(|gone| gone.how == super::record::Retired::Retracted);
-        let restated: HashSet<u64> =
-            retracted.filter_map(|gone| record?.find(&gone.id)).map(|entry| entry.digest(entry.kind())).collect();
+        let retracted = self.staged.retired.iter().filter(|gone| gone.how == Retired::Retracted);
+        let restated: HashSet<u64> = retracted
+            .filter_map(|gone| self.loaded_record().find(&gone.id))
+            .map(|entry| entry.digest(entry.kind()))
+            .collect();
         for (digest, kind, mut entry) in entries {
             if (repeated.contains(&digest) && !restated.contains(&digest)) || !self.fresh.insert(digest) {
                 continue;
             }
-            self.staged.counts[kind as usize] += 1;
-            entry.id = kind.id(self.task.entry_counts[kind as usize] + self.staged.counts[kind as usize]);
+            self.staged.counts.count(kind);
+            entry.id = kind.id(self.task.entry_counts.of(kind) + self.staged.counts.of(kind));
             if entry.author.is_empty() {
                 entry.author = self.caller.role.clone();
             }
@@ -189,19 +201,14 @@ impl<'a> Draft<'a> {
         self.world.team.role(&self.task.owner)
     }
 
-    /// Panics unless the command declared that it needs the record.
     fn loaded_record(&self) -> &'a Record {
-        &self.world.facts.records[&self.task.id]
+        self.world.facts.records.of(&self.task.id)
     }
 
     /// A task that this one is to be linked to. A hidden one is as good as absent.
-    fn related(&self, id: &str) -> Result<&'a Task> {
-        self.world
-            .facts
-            .related
-            .get(id)
-            .filter(|task| task.is_visible_to(self.caller))
-            .ok_or_else(|| Refusal::no_task(id))
+    fn named(&self, id: &TaskId) -> Result<&'a Task> {
+        let task = self.world.facts.named.of(id).as_ref();
+        task.filter(|task| self.caller.visibility.admits(task)).ok_or_else(|| Refusal::no_task(id))
     }
 
     fn accepted(&self) -> Change {
@@ -220,6 +227,14 @@ impl<'a> Draft<'a> {
         if self.task.escalation.is_none() {
             self.emit_as(&Caller::ledger(), self.escalation(cause, reason));
         }
+    }
+
+    /// A guard has tripped, and the escalation is kept although the command is refused.
+    fn refuse_and_escalate(&mut self, code: Code, cause: Cause, reason: String) -> Refusal {
+        let refusal = code.because(format!("{reason} A human must decide."));
+        self.escalate(cause, reason);
+        self.refusal_is_recorded = true;
+        refusal
     }
 
     fn flag(&mut self, code: Attention, detail: String, cause: Option<String>) {

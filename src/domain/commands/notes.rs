@@ -1,13 +1,13 @@
 //! Writes that leave the version alone: entries, messages, usage, heartbeats and dismissals.
 
 use super::Draft;
-use crate::domain::command::{Additions, Dismiss, Message};
+use crate::domain::command::{Additions, Dismiss, Message, Spending};
 use crate::domain::event::Change;
 use crate::domain::permit::{is_holder, may_talk, takes_part};
-use crate::domain::push_new;
 use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::task::{Cause, Usage};
+use crate::domain::task::Cause;
+use crate::domain::{push_new, room};
 
 impl<'a> Draft<'a> {
     pub(super) fn record(&mut self, additions: &Additions) -> Result<()> {
@@ -48,15 +48,15 @@ impl<'a> Draft<'a> {
 
     pub(super) fn message(&mut self, message: &Message) -> Result<()> {
         may_talk(&self.task, self.caller)?;
-        self.has_room()?;
+        room::takes_notes(&self.task)?;
         self.staged.sentiment = message.sentiment;
         self.emit(Change::Message(message.clone()));
         Ok(())
     }
 
-    pub(super) fn report_usage(&mut self, usage: Usage) -> Result<()> {
+    pub(super) fn report_usage(&mut self, spending: Spending) -> Result<()> {
         may_talk(&self.task, self.caller)?;
-        self.emit(Change::UsageReported(usage));
+        self.emit(Change::UsageReported(spending));
         let spent = self.task.counts.spent;
         let budget = self.task.terms.budget;
         if let Some(limit) = budget.tokens.filter(|limit| spent.tokens > *limit) {
@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
                 Retired::Refuted => {
                     format!("`refute` takes hypotheses, facts and decisions, and `{id}` is none of them.")
                 }
-                _ => format!(
+                Retired::Retracted | Retired::Dropped => format!(
                     "`{id}` is a criterion, which cannot be retracted. The creator or a human can `amend` the criteria."
                 ),
             }));

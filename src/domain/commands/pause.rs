@@ -3,6 +3,7 @@
 use super::Draft;
 use crate::domain::command::{Ask, Block, Resume};
 use crate::domain::event::Change;
+use crate::domain::names::RoleName;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::task::{Pause, State, Turn};
 use crate::domain::team::{RoleKind, unknown_role};
@@ -11,11 +12,11 @@ impl Draft<'_> {
     pub(super) fn ask(&mut self, ask: &Ask) -> Result<()> {
         let task = &self.task;
         let team = self.world.team;
-        let can_answer = |role: &&str| task.has_participant(role) || team.role(role).kind == RoleKind::Human;
+        let can_answer = |role: &&RoleName| task.has_participant(role) || team.role(role).kind == RoleKind::Human;
         let waits_on = match &ask.to_role {
-            Some(role) if can_answer(&role.as_str()) => role.clone(),
+            Some(role) if can_answer(&role) => role.clone(),
             Some(role) => return Err(unknown_role("to_role", role, team.workers().filter(can_answer))),
-            None => self.natural_answerer().into(),
+            None => self.natural_answerer().clone(),
         };
         self.emit(Change::Asked(Pause {
             missing: ask.missing.clone(),
@@ -26,8 +27,9 @@ impl Draft<'_> {
 
     pub(super) fn block(&mut self, block: &Block) -> Result<()> {
         if let Some(id) = &block.on_task {
-            self.refuse_cycle(&self.task.id, &self.related(id)?.id)?;
-            if self.related(id)?.has_ended() {
+            let blocker = self.named(id)?;
+            self.refuse_cycle(&self.task.id, id)?;
+            if blocker.has_ended() {
                 return Err(Code::IllegalTransition
                     .because(format!("`{id}` has already ended, so there is nothing to wait for.")));
             }
@@ -49,11 +51,11 @@ impl Draft<'_> {
             None => None,
         };
         let answers_question = answers && self.task.pause.as_ref().is_some_and(|pause| pause.state == State::NeedsInfo);
-        self.emit(Change::Resumed { answer: resume.answer.clone(), already_in, answers_question });
+        self.emit(Change::Resumed { answer: resume.answer.clone(), already_in, answers_question, blocker: None });
         Ok(())
     }
 
-    fn pause(&self, state: State, text: &str, waits_on: String) -> Pause {
+    fn pause(&self, state: State, text: &str, waits_on: RoleName) -> Pause {
         let by_holder = self.task.is_held_by(&self.caller.seat);
         Pause {
             state,
@@ -67,7 +69,7 @@ impl Draft<'_> {
     }
 
     /// Whoever put the caller in this position; failing that, its human.
-    fn natural_answerer(&self) -> &str {
+    fn natural_answerer(&self) -> &RoleName {
         let task = &self.task;
         let me = &self.caller.role;
         let asker = task.pause.as_ref().filter(|pause| pause.by != *me).map(|pause| &pause.by);

@@ -4,6 +4,7 @@ use super::Draft;
 use crate::domain::command::{Retest, SubmitResult};
 use crate::domain::event::Change;
 use crate::domain::evidence::{COMMIT, TEST_REPORT, VERIFIED_TEST_REPORT, hash_in, same_commit};
+use crate::domain::names::RoleName;
 use crate::domain::packet::Artifact;
 use crate::domain::refusal::{Code, Result};
 use crate::domain::task::{State, Submission, commits_in};
@@ -52,10 +53,10 @@ impl Draft<'_> {
     }
 
     /// The role that a retest of the owner's result waits on.
-    pub(super) fn reviewer(&self, verifier: &str) -> String {
+    pub(super) fn reviewer(&self, verifier: &RoleName) -> RoleName {
         let owner = self.owner_role();
-        let reviews_itself = verifier == self.task.owner && owner.kind != RoleKind::Human && !owner.may_review_own;
-        if reviews_itself { owner.escalate_to.clone() } else { verifier.into() }
+        let reviews_itself = *verifier == self.task.owner && owner.kind != RoleKind::Human && !owner.may_review_own;
+        if reviews_itself { owner.escalate_to.clone() } else { verifier.clone() }
     }
 
     /// Agents of one role count as one reviewer. Humans count by token.
@@ -74,8 +75,8 @@ impl Draft<'_> {
             );
             return Err(Code::MissingEvidence.because(detail).lacking(vec![COMMIT.into()]));
         }
-        let evidence = &self.world.facts.evidence;
         let commits = commits_in(artifacts);
+        let evidence = self.world.facts.evidence.about(&commits);
         if let Some(report) = evidence.failures(&commits).first() {
             let first = report.failures.first().map(|failure| format!(", first in `{}`", excerpt(&failure.name)));
             return Err(Code::FailingEvidence.because(format!(
@@ -109,12 +110,13 @@ impl Draft<'_> {
     }
 
     fn check_children_ended(&self) -> Result<()> {
-        let children = self.world.facts.children.get(&self.task.id).into_iter().flatten();
+        let children = self.world.facts.children.of(&self.task.id).iter();
         let open: Vec<_> = children.filter(|child| !child.has_ended()).collect();
         if open.is_empty() {
             return Ok(());
         }
-        let visible = open.iter().filter(|child| child.is_visible_to(self.caller)).map(|child| child.id.clone());
+        let visible =
+            open.iter().filter(|child| self.caller.visibility.admits(child)).map(|child| child.id.to_string());
         let detail = format!("{} of its children must still close or be canceled.", open.len());
         Err(Code::ChildrenOpen.because(detail).lacking(visible.collect()))
     }
@@ -128,7 +130,7 @@ impl Draft<'_> {
                 format!("one of its artifacts: {}", excerpt(&references.join(", "))),
             )
         } else {
-            let behind = self.world.facts.evidence.commit_behind(tested);
+            let behind = self.world.facts.evidence.about(&[tested.into()]).commit_behind(tested);
             let matches = behind.is_some_and(|hash| commits.iter().any(|commit| same_commit(commit, &hash)));
             (matches, format!("commit {}, or a deployment that CI says runs it", commits.join(" or ")))
         };

@@ -3,7 +3,8 @@
 use super::Draft;
 use crate::domain::command::{BeginAction, FinishAction, Finished};
 use crate::domain::event::Change;
-use crate::domain::permit::{is_holder, is_not_held_up};
+use crate::domain::facts::LockHolder;
+use crate::domain::permit::{is_at_work, is_holder};
 use crate::domain::push_new;
 use crate::domain::record::Outcome;
 use crate::domain::refusal::{Code, Refusal, Result};
@@ -12,13 +13,11 @@ const MAX_LOCKS: usize = 1000;
 
 impl Draft<'_> {
     pub(super) fn lock(&mut self, wanted: &[String]) -> Result<()> {
-        is_not_held_up(&self.task, self.caller)?;
-        is_holder(&self.task, self.caller)?;
+        is_at_work(&self.task, self.caller)?;
         let mut resources = Vec::new();
         for resource in wanted {
-            if let Some((_, role)) =
-                self.world.facts.locks.get(resource).filter(|(task_id, _)| *task_id != self.task.id)
-            {
+            let holder = self.world.facts.locks.of(resource).as_ref();
+            if let Some(LockHolder { owner: role, .. }) = holder.filter(|holder| holder.task_id != self.task.id) {
                 let detail = format!(
                     "`{resource}` is locked by `{role}` for another task, so nothing was locked. Try again with `?wait=30`."
                 );
@@ -26,7 +25,7 @@ impl Draft<'_> {
             }
             push_new(&mut resources, resource);
         }
-        self.emit(Change::Locked { resources, fence: self.world.facts.fence });
+        self.emit(Change::Locked { resources, fence: self.world.facts.fence.expect("it is loaded with the locks") });
         if self.task.locks.len() > MAX_LOCKS {
             return Err(Refusal::invalid(
                 "A task holds at most 1,000 locks. Release some, or lock one name for the whole range.",
@@ -46,19 +45,22 @@ impl Draft<'_> {
     }
 
     pub(super) fn begin_action(&mut self, action: &BeginAction) -> Result<()> {
-        is_not_held_up(&self.task, self.caller)?;
-        is_holder(&self.task, self.caller)?;
+        is_at_work(&self.task, self.caller)?;
         let earlier = self.loaded_record().action(&action.key).map(|earlier| earlier.outcome);
         let stands = earlier.filter(|outcome| *outcome != Outcome::Failed);
         if stands.is_none() {
             self.emit(Change::ActionBegun { key: action.key.clone(), description: action.description.clone() });
         }
-        self.action = Some((stands.is_none(), stands));
+        self.proceed = Some(stands.is_none());
+        self.earlier_outcome = stands;
         Ok(())
     }
 
     pub(super) fn finish_action(&mut self, key: &str, finish: &FinishAction) -> Result<()> {
-        is_holder(&self.task, self.caller)?;
+        // Once the holder is gone, only a person can find out what happened.
+        if !self.caller.is_human() {
+            is_holder(&self.task, self.caller)?;
+        }
         let outcome = match finish.outcome {
             Finished::Done => Outcome::Done,
             Finished::Failed => Outcome::Failed,

@@ -5,10 +5,12 @@ use super::Draft;
 use crate::domain::Time;
 use crate::domain::event::Change;
 use crate::domain::evidence::same_commit;
+use crate::domain::names::TaskId;
 use crate::domain::packet::Packet;
-use crate::domain::task::{Attention, Cause, State, Task};
+use crate::domain::task::{Attention, Cause, State, Task, Turn};
+use crate::domain::timers::LONGEST_UNATTENDED;
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
     pub(super) fn tick(&mut self) {
         if !self.task.has_ended() {
             self.follow_parent();
@@ -20,19 +22,28 @@ impl Draft<'_> {
             self.follow_deployments();
         }
         self.follow_reports();
+        // Last, since any flag above has already brought it to a human, and any that was cleared no longer does.
+        if self.is_past(self.task.overdue_at()) {
+            let detail =
+                format!("It is unfinished, and no human has acted on it for {} days.", LONGEST_UNATTENDED.num_days());
+            self.flag(Attention::Overdue, detail, None);
+        }
     }
 
     fn is_past(&self, deadline: Option<Time>) -> bool {
         deadline.is_some_and(|deadline| deadline <= self.world.now)
     }
 
+    fn parent(&self) -> Option<&'a Task> {
+        Some(self.world.facts.linked.of(self.task.terms.parent.as_ref()?))
+    }
+
     fn follow_parent(&mut self) {
-        let parent = self.task.terms.parent.as_ref().and_then(|id| self.world.facts.related.get(id));
         // No agent may end an escalation, even by way of the parent.
         let ends_it = |parent: &&Task| {
             parent.phase == State::Canceled && (parent.canceled_by_human || self.task.escalation.is_none())
         };
-        if let Some(parent) = parent.filter(ends_it) {
+        if let Some(parent) = self.parent().filter(ends_it) {
             self.emit(Change::Canceled {
                 reason: "Its parent was canceled.".into(),
                 by_human: parent.canceled_by_human,
@@ -42,10 +53,9 @@ impl Draft<'_> {
 
     fn follow_denials(&mut self) {
         let task = &self.task;
-        let parent = task.terms.parent.as_ref().and_then(|id| self.world.facts.related.get(id));
         let is_new =
             |denial: &&String| !task.authority.denied_actions.contains(denial) && !task.lifted_denials.contains(denial);
-        let of_parent = parent.iter().flat_map(|parent| &parent.authority.denied_actions);
+        let of_parent = self.parent().into_iter().flat_map(|parent| &parent.authority.denied_actions);
         let denied_actions: Vec<_> = of_parent.filter(is_new).cloned().collect();
         if !denied_actions.is_empty() {
             self.emit(Change::DenialsInherited { denied_actions });
@@ -54,8 +64,8 @@ impl Draft<'_> {
 
     fn follow_links(&mut self) {
         let facts = self.world.facts;
-        let dependencies_in = |task: &Task, phase| -> Vec<String> {
-            let is_in = |id: &&String| facts.related.get(*id).is_some_and(|other| other.phase == phase);
+        let dependencies_in = |task: &Task, phase| -> Vec<TaskId> {
+            let is_in = |id: &&TaskId| facts.linked.of(id).phase == phase;
             task.open_dependencies.iter().filter(is_in).cloned().collect()
         };
         let task_ids = dependencies_in(&self.task, State::Closed);
@@ -64,14 +74,19 @@ impl Draft<'_> {
         }
         for id in dependencies_in(&self.task, State::Canceled) {
             let detail = format!("It depends on `{id}`, which was canceled. Amend `depends_on`, or cancel this task.");
-            self.flag(Attention::DependencyCanceled, detail, Some(id));
+            self.flag(Attention::DependencyCanceled, detail, Some(id.to_string()));
         }
-        let blocker = self.task.blocked_on().and_then(|id| facts.related.get(id));
+        let blocker = self.task.blocked_on().map(|id| facts.linked.of(id));
         if let Some(blocker) = blocker.filter(|blocker| blocker.has_ended() && self.task.escalation.is_none()) {
             let answer = Some(format!("`{}` is {}.", blocker.id, blocker.phase));
-            self.emit(Change::Resumed { answer, already_in: None, answers_question: false });
+            self.emit(Change::Resumed {
+                answer,
+                already_in: None,
+                answers_question: false,
+                blocker: Some(blocker.id.clone()),
+            });
         }
-        let children = facts.children.get(&self.task.id).map_or(&[][..], Vec::as_slice);
+        let children = facts.children.of(&self.task.id);
         let ended = children.iter().filter(|child| child.has_ended()).count() as u32;
         if ended != self.task.children_ended {
             self.emit(Change::ChildrenEnded { ended, open: children.len() as u32 - ended });
@@ -93,10 +108,16 @@ impl Draft<'_> {
             );
             self.flag(Attention::LeaseLapsed, detail, None);
         }
-        if self.is_past(self.task.respond_by(team)) {
-            let role = self.task.waiting_on().unwrap_or_default();
-            let detail = format!("`{role}` has not responded in {} s.", team.role(role).respond_within_seconds);
+        if let Some((turn, role)) = self.task.turn().filter(|_| self.is_past(self.task.respond_by(team))) {
+            let failing =
+                if turn == Turn::Dispatch { "has neither offered nor started it" } else { "has not responded" };
+            let detail = format!("`{role}` {failing} in {} s.", team.role(role).respond_within_seconds);
             self.flag(Attention::Stalled, detail, None);
+        }
+        if self.is_past(self.task.locked_too_long_at(team)) {
+            let seconds = self.owner_role().respond_within_seconds;
+            let detail = format!("`{}` has kept other tasks from its locks for {seconds} s.", self.task.owner);
+            self.flag(Attention::LockHeld, detail, None);
         }
     }
 
@@ -115,7 +136,7 @@ impl Draft<'_> {
             }
             Some(target) => {
                 let packet = Packet { to_role: Some(target.clone()), reason: Some(detail), ..Packet::default() };
-                self.hand_over(&packet, role.escalate_to.clone());
+                self.hand_over(&packet, target, role.escalate_to.clone());
             }
             None => {}
         }
@@ -127,13 +148,14 @@ impl Draft<'_> {
         }
         let record = self.loaded_record();
         let created_at = self.task.created_at;
-        let recorded = record.live().filter_map(|filed| filed.entry.commit());
+        let recorded = record.recorded_commits();
         let unsubmitted: Vec<_> =
             recorded.filter(|hash| !record.submitted_commits.iter().any(|sent| same_commit(sent, hash))).collect();
         let deployments: Vec<_> = self
             .world
             .facts
             .evidence
+            .about(&unsubmitted)
             .deployments_of(&unsubmitted)
             .filter(|deployed| deployed.at >= created_at)
             .collect();
@@ -152,7 +174,8 @@ impl Draft<'_> {
     fn follow_reports(&mut self) {
         let stands = matches!(self.task.phase, State::ReadyForRetest | State::Closed);
         let Some(result) = self.task.result.as_ref().filter(|_| stands) else { return };
-        let failures = self.world.facts.evidence.failures(&result.commits());
+        let commits = result.commits();
+        let failures = self.world.facts.evidence.about(&commits).failures(&commits);
         if failures.is_empty() && self.is_flagged(Attention::FailingEvidence) {
             self.emit(Change::AttentionCleared { codes: vec![Attention::FailingEvidence] });
         }

@@ -5,12 +5,54 @@ use crate::domain::authority::{effective_scope, offered_scope};
 use crate::domain::command::Verb;
 use crate::domain::evidence::{COMMIT, VERIFIED_TEST_REPORT};
 use crate::domain::permit::permit;
+use crate::domain::push_new;
 use crate::domain::scope::Scope;
-use crate::domain::task::Turn;
+use crate::domain::task::{Attention, Turn};
 use serde_json::{Value, json};
 
 /// What is expected of the caller, and its next call.
 pub fn expectation(source: Source) -> (String, Option<String>) {
+    let Source { task, caller, .. } = source;
+    let mut flagged = Vec::new();
+    for flag in task.attention.iter().filter(|flag| flag.to_role == caller.role) {
+        push_new(&mut flagged, &flag.code);
+    }
+    let remedies: String =
+        flagged.iter().map(|code| format!(" Flagged for you, `{code}`: {}", remedy(*code))).collect();
+    match (own_step(source), flagged.first()) {
+        (Some((expected, call)), _) => (expected + &remedies, Some(call)),
+        (None, Some(code)) => (
+            format!("{} If it needs nothing, `dismiss` the flag.", remedies.trim_start()),
+            Some(format!("POST /tasks/{}/dismiss {}", task.id, json!({"code": code, "reason": "…"}))),
+        ),
+        (None, None) => waiting(source),
+    }
+}
+
+fn remedy(code: Attention) -> &'static str {
+    match code {
+        Attention::HandoffNotAllowed => {
+            "its owner tried a role that it may not offer to. `reassign` it there if that is right."
+        }
+        Attention::Stalled => {
+            "the role that it waits on is silent. Get one of its agents going, or `reassign` or `cancel` it."
+        }
+        Attention::SlaBreached => "it was not finished in time. See that someone is on it now, or `reassign` it.",
+        Attention::LeaseLapsed => "its holder is silent. Get another agent of that role to claim it, or `reassign` it.",
+        Attention::DependencyCanceled => "it waits for a canceled task. `amend` its `depends_on`, or `cancel` it.",
+        Attention::FailingEvidence => {
+            "CI fails its result. Fail the retest or, if it has closed, create a task that `follows` it."
+        }
+        Attention::DeployedWithoutResult => "its commit is live with no result submitted. Ask its holder for one.",
+        Attention::LockHeld => "its locks keep other tasks waiting. To free them, `reassign` or `cancel` it.",
+        Attention::Overdue => {
+            "it has been unfinished for long. See whether it is getting anywhere, or `reassign` or `cancel` it."
+        }
+    }
+}
+
+/// What the caller must do, if the next step is its own.
+fn own_step(source: Source) -> Option<(String, String)> {
     let Source { task, caller, .. } = source;
     let may = |verb| permit(verb, task, caller).is_ok();
     let step = |expected: &str, verb: Verb, mut body: Value| {
@@ -19,12 +61,10 @@ pub fn expectation(source: Source) -> (String, Option<String>) {
             "expected_version".into(),
             task.version.into(),
         );
-        (expected.to_owned(), Some(format!("POST /tasks/{}/{verb} {body}", task.id)))
+        Some((expected.to_owned(), format!("POST /tasks/{}/{verb} {body}", task.id)))
     };
-    let Some((turn, awaited)) = task.turn() else {
-        return ("Nothing: the task has ended. If the problem is back, create a task that `follows` it.".into(), None);
-    };
-    let yours = awaited == caller.role;
+    let (turn, awaited) = task.turn()?;
+    let yours = *awaited == caller.role;
     match turn {
         Turn::Ruling if caller.is_human() => step(
             "The task is escalated, and no agent can move it. Read the cause below. Then `resume` it as it stands, which restarts its \
@@ -83,23 +123,31 @@ pub fn expectation(source: Source) -> (String, Option<String>) {
             Verb::Takeover,
             json!({}),
         ),
-        _ => {
-            let reason = match turn {
-                Turn::Acceptance if task.awaits_dependencies() => {
-                    "the tasks that it depends on must close first".into()
-                }
-                Turn::Unblocking if task.blocked_on().is_some() => {
-                    "it resumes by itself when the task that blocks it ends".into()
-                }
-                _ if yours => "another agent of your role holds it".into(),
-                _ => format!("it waits on `{awaited}`"),
-            };
-            (
-                format!("Nothing for now: {reason}."),
-                Some(format!("GET /tasks/{}?after_seq={}&wait=30", task.id, task.seq)),
-            )
-        }
+        Turn::Ruling
+        | Turn::Answer
+        | Turn::Unblocking
+        | Turn::Acceptance
+        | Turn::Retest
+        | Turn::Dispatch
+        | Turn::Work
+        | Turn::Pickup => None,
     }
+}
+
+fn waiting(Source { task, caller, .. }: Source) -> (String, Option<String>) {
+    let Some((turn, awaited)) = task.turn() else {
+        return ("Nothing: the task has ended. If the problem is back, create a task that `follows` it.".into(), None);
+    };
+    let reason = if turn == Turn::Acceptance && task.awaits_dependencies() {
+        "the tasks that it depends on must close first".into()
+    } else if turn == Turn::Unblocking && task.blocked_on().is_some() {
+        "it resumes by itself when the task that blocks it ends".into()
+    } else if *awaited == caller.role {
+        "another agent of your role holds it".into()
+    } else {
+        format!("it waits on `{awaited}`")
+    };
+    (format!("Nothing for now: {reason}."), Some(format!("GET /tasks/{}?after_seq={}&wait=30", task.id, task.seq)))
 }
 
 fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
@@ -107,7 +155,7 @@ fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
     for kind in &task.terms.required_evidence {
         // CI supplies the verified report; the holder supplies the commit that it is for.
         let is_a_commit = [COMMIT, VERIFIED_TEST_REPORT].iter().any(|name| kind.eq_ignore_ascii_case(name));
-        crate::domain::push_new(&mut kinds, &if is_a_commit { COMMIT } else { kind });
+        push_new(&mut kinds, &if is_a_commit { COMMIT } else { kind });
     }
     kinds
         .into_iter()

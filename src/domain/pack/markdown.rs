@@ -13,7 +13,8 @@ pub(super) fn heading(title: &str) -> String {
 pub(super) fn quote(item: &Item) -> String {
     let label = match (&item.id, &item.author) {
         (Some(id), Some(author)) => format!("{id} ({author}): "),
-        (Some(name), None) | (None, Some(name)) => format!("{name}: "),
+        (Some(id), None) => format!("{id}: "),
+        (None, Some(author)) => format!("{author}: "),
         (None, None) => String::new(),
     };
     let mut quoted = String::new();

@@ -9,6 +9,7 @@ use super::record::Record;
 use super::scope::Scope;
 use super::task::{State, Task};
 use super::team::{Caller, Team};
+use crate::domain::names::{RoleName, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -28,14 +29,14 @@ pub struct Source<'a> {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Pack {
-    pub task_id: String,
+    pub task_id: TaskId,
     pub state: State,
     pub version: u32,
     /// Send this as `since` to get only what is new.
     pub seq: u32,
-    pub owner: String,
+    pub owner: RoleName,
     /// The role that the pack is written for.
-    pub role: String,
+    pub role: RoleName,
     /// That role's standing instructions.
     pub instructions: Option<String>,
     /// What is expected of the caller now.
@@ -66,7 +67,7 @@ pub struct Item {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub author: Option<String>,
+    pub author: Option<RoleName>,
     pub text: String,
     /// Labelled extras, such as `why` and `evidence`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -164,7 +165,12 @@ fn choose(candidates: &[(Rank, Section)], mut room: usize) -> Vec<Vec<bool>> {
                 let mut text = if opened[at] { String::new() } else { markdown::heading(&section.title) };
                 text += &markdown::quote(&section.items[item]);
                 match (text.len() <= room * 16).then(|| tokens(&text)).and_then(|cost| room.checked_sub(cost)) {
-                    Some(left) => (room, misses[at], chosen[at][item], opened[at]) = (left, 0, true, true),
+                    Some(left) => {
+                        room = left;
+                        misses[at] = 0;
+                        chosen[at][item] = true;
+                        opened[at] = true;
+                    }
                     None => misses[at] += 1,
                 }
             }

@@ -1,8 +1,9 @@
 //! What a pack could hold, in reading order, before the budget is applied.
 
 use super::{Item, Rank, Section, Source};
+use crate::domain::names::RoleName;
 use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
-use crate::domain::task::{State, Submission, Task};
+use crate::domain::task::{Flag, State, Submission, Task};
 
 impl Item {
     fn saying(text: impl Into<String>) -> Item {
@@ -13,8 +14,8 @@ impl Item {
         Item { id: Some(id.into()), ..self }
     }
 
-    fn by(self, author: &str) -> Item {
-        Item { author: Some(author.into()), ..self }
+    fn by(self, author: &RoleName) -> Item {
+        Item { author: Some(author.clone()), ..self }
     }
 
     fn with(mut self, label: &str, text: Option<impl ToString>) -> Item {
@@ -46,7 +47,7 @@ impl Item {
 }
 
 pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
-    let Source { task, record, since, .. } = source;
+    let Source { task, record, caller, since, .. } = source;
     let entries = |kind: Kind, wanted: fn(&Entry) -> bool| -> Vec<Item> {
         let live = record.live().filter(|filed| filed.entry.kind() == kind && wanted(&filed.entry));
         live.filter(|filed| filed.seq > since || kind == Kind::Criterion)
@@ -61,12 +62,15 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
         })
     };
     let escalation = task.escalation.iter().map(|raised| Item::saying(&raised.reason).named(raised.cause.to_string()));
-    let flags = task.attention.iter().map(|flag| Item::saying(&flag.detail).named(flag.code.to_string()));
+    let flag = |flag: &Flag| Item::saying(&flag.detail).named(flag.code.to_string());
+    let (own_flags, flags): (Vec<_>, Vec<_>) = task.attention.iter().partition(|flag| flag.to_role == caller.role);
+    let flags = flags.into_iter().map(flag);
     let mood = task.sentiment.iter().map(|mood| Item::saying(mood.to_string()));
     let remarks = record.remarks.iter().filter(|remark| remark.seq > since).map(Item::of_remark);
     let locks = task.locks.iter().map(|lock| Item::saying(&lock.resource).with("fence", Some(lock.fence)));
     use Rank::*;
-    let all: [(Rank, &str, &str, Vec<Item>); 25] = [
+    let all: [(Rank, &str, &str, Vec<Item>); 26] = [
+        (Always, "flags", "Flagged for you", own_flags.into_iter().map(flag).collect()),
         (Always, "escalation", "Why it is escalated", escalation.collect()),
         (Always, "goal", "Goal", text(Some(&task.goal))),
         (Always, "hop_goal", "Goal of this hop", text(task.current_hop_goal())),
@@ -134,10 +138,11 @@ fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
 
 fn children(Source { children, caller, .. }: Source) -> Vec<Item> {
     let item = |child: &Task| {
-        let item = Item::saying(&child.goal).named(&child.id).by(&child.owner).with("state", Some(child.state()));
+        let item =
+            Item::saying(&child.goal).named(child.id.as_str()).by(&child.owner).with("state", Some(child.state()));
         child.result.iter().fold(item, |item, result| item.with("result", result.summary.as_ref()).with_result(result))
     };
-    let (visible, hidden): (Vec<_>, Vec<_>) = children.iter().partition(|child| child.is_visible_to(caller));
+    let (visible, hidden): (Vec<_>, Vec<_>) = children.iter().partition(|child| caller.visibility.admits(child));
     // They hold up `submit-result`, so their number is told, and nothing else.
     let open = hidden.iter().filter(|child| !child.has_ended()).count();
     let unseen =

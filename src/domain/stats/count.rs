@@ -1,23 +1,27 @@
 //! Counting one task's history. docs/statistics.md defines each figure, and says which role it is put down to.
 
 use super::{Contribution, Count};
+use crate::domain::command::Spending;
 use crate::domain::event::{Change, Event};
+use crate::domain::names::RoleName;
 use crate::domain::packet::Sentiment;
 use crate::domain::record::{Kind, Retired};
 use crate::domain::task::{Attention, Cause, State, Task, Turn};
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 /// One owner's time with the task, from its accept or solo start.
 struct Stint {
-    role: String,
+    role: RoleName,
     has_sla: bool,
     breached: bool,
     mood_at_start: Option<Sentiment>,
     mood_was_read: bool,
 }
 
-struct Decision {
-    author: String,
+/// A decision in the record.
+struct Recorded {
+    author: RoleName,
     has_evidence: bool,
     passed_on: bool,
 }
@@ -27,8 +31,8 @@ struct Counter {
     counted: Contribution,
     task: Task,
     stint: Option<Stint>,
-    decisions: HashMap<String, Decision>,
-    owners: Vec<String>,
+    decisions: HashMap<String, Recorded>,
+    owners: Vec<RoleName>,
     offered_at: crate::domain::Time,
 }
 
@@ -42,16 +46,16 @@ impl Contribution {
 }
 
 impl Counter {
-    fn add(&mut self, role: &str, count: Count, by: impl Into<i128>) {
+    fn add(&mut self, role: &RoleName, count: Count, by: impl Into<i128>) {
         let by = by.into();
         self.counted.total.bump(count, by);
         if by != 0 {
-            self.counted.by_role.entry(role.into()).or_default().bump(count, by);
+            self.counted.by_role.entry(role.clone()).or_default().bump(count, by);
         }
     }
 
     fn take(&mut self, event: &Event) {
-        let actor = event.actor.as_str();
+        let actor = &event.actor;
         let owner = self.task.owner.clone();
         let age = (event.at - self.task.created_at).num_milliseconds();
         let awaited = self
@@ -96,16 +100,43 @@ impl Counter {
                 self.add(&asker, Count::Repeated, already_in.is_some());
             }
             Change::AttentionRaised(flag) => {
-                self.stint.iter_mut().for_each(|stint| stint.breached |= flag.code == Attention::SlaBreached)
+                if let Some(stint) = &mut self.stint {
+                    stint.breached |= flag.code == Attention::SlaBreached;
+                }
             }
-            Change::UsageReported(usage) => {
+            Change::UsageReported(Spending { usage, .. }) => {
                 self.add(actor, Count::Tokens, usage.tokens);
                 self.add(actor, Count::CostMillionths, (usage.cost * 1e6).round() as i128);
             }
-            _ => {}
+            Change::Created(_)
+            | Change::Declined(_)
+            | Change::Withdrawn(_)
+            | Change::Started { .. }
+            | Change::ResultSubmitted(_)
+            | Change::Asked(_)
+            | Change::Blocked(_)
+            | Change::Resumed { .. }
+            | Change::Released { .. }
+            | Change::TakenOver
+            | Change::Amended { .. }
+            | Change::Recorded
+            | Change::Message(_)
+            | Change::GateRefused { .. }
+            | Change::AttentionCleared { .. }
+            | Change::AttentionDismissed { .. }
+            | Change::LeaseRenewed
+            | Change::DenialsInherited { .. }
+            | Change::DependenciesClosed { .. }
+            | Change::ChildrenEnded { .. }
+            | Change::Locked { .. }
+            | Change::Unlocked { .. }
+            | Change::ActionBegun { .. }
+            | Change::ActionFinished { .. } => {}
         }
         self.count_record(event, age);
-        self.stint.iter_mut().for_each(|stint| stint.mood_was_read |= event.sentiment.is_some());
+        if let Some(stint) = &mut self.stint {
+            stint.mood_was_read |= event.sentiment.is_some();
+        }
         self.task.apply(event);
         if let Some(role) = awaited.filter(|_| self.task.clocks.waiting_since != waiting_since) {
             self.add(&role, Count::WaitingMs, (event.at - waiting_since).num_milliseconds());
@@ -113,14 +144,36 @@ impl Counter {
     }
 
     fn count_intervention(&mut self, event: &Event) {
+        use Change::*;
         let steps_in = match event.change {
-            Change::Resumed { .. }
-            | Change::Reassigned { .. }
-            | Change::Amended { .. }
-            | Change::Canceled { .. }
-            | Change::AttentionDismissed { .. } => true,
-            Change::RetestPassed { .. } | Change::RetestFailed { .. } => event.actor != self.task.terms.verifier,
-            _ => false,
+            Resumed { .. } | Reassigned { .. } | Amended { .. } | Canceled { .. } | AttentionDismissed { .. } => true,
+            RetestPassed { .. } | RetestFailed { .. } => event.actor != self.task.terms.verifier,
+            Created(_)
+            | Offered { .. }
+            | Accepted { .. }
+            | Declined(_)
+            | Withdrawn(_)
+            | Started { .. }
+            | ResultSubmitted(_)
+            | Asked(_)
+            | Blocked(_)
+            | Released { .. }
+            | TakenOver
+            | Escalated(_)
+            | Recorded
+            | Message(_)
+            | UsageReported(_)
+            | GateRefused { .. }
+            | AttentionRaised(_)
+            | AttentionCleared { .. }
+            | LeaseRenewed
+            | DenialsInherited { .. }
+            | DependenciesClosed { .. }
+            | ChildrenEnded { .. }
+            | Locked { .. }
+            | Unlocked { .. }
+            | ActionBegun { .. }
+            | ActionFinished { .. } => false,
         };
         self.add(&self.task.owner.clone(), Count::Interventions, event.human && steps_in);
     }
@@ -140,7 +193,7 @@ impl Counter {
         {
             self.decisions.insert(
                 entry.id.clone(),
-                Decision { author: entry.author.clone(), has_evidence: entry.evidence.is_some(), passed_on: false },
+                Recorded { author: entry.author.clone(), has_evidence: entry.evidence.is_some(), passed_on: false },
             );
         }
     }
@@ -155,11 +208,11 @@ impl Counter {
         self.decisions = decisions;
     }
 
-    fn begin_stint(&mut self, role: &str, has_sla: bool) {
+    fn begin_stint(&mut self, role: &RoleName, has_sla: bool) {
         self.end_stint(true);
-        crate::domain::push_new(&mut self.owners, &role.to_owned());
+        crate::domain::push_new(&mut self.owners, role);
         self.stint = Some(Stint {
-            role: role.into(),
+            role: role.clone(),
             has_sla,
             breached: false,
             mood_at_start: self.task.sentiment,
@@ -173,8 +226,11 @@ impl Counter {
         self.add(&role, Count::SlaMissed, breached);
         self.add(&role, Count::SlaMet, has_sla && delivered && !breached);
         if let Some((before, after)) = mood_at_start.zip(self.task.sentiment).filter(|_| mood_was_read) {
-            let change = [Count::MoodBetter, Count::MoodSame, Count::MoodWorse]
-                [((after as u8).cmp(&(before as u8)) as i8 + 1) as usize];
+            let change = match after.cmp(&before) {
+                Ordering::Less => Count::MoodBetter,
+                Ordering::Equal => Count::MoodSame,
+                Ordering::Greater => Count::MoodWorse,
+            };
             self.add(&role, change, 1);
         }
     }
@@ -186,7 +242,9 @@ impl Counter {
         self.add(&owner, Count::CameBack, came_back && self.task.phase == State::Closed);
         crate::domain::push_new(&mut self.owners, &self.task.creator);
         let Counter { mut counted, task, owners, .. } = self;
-        owners.into_iter().for_each(|role| _ = counted.by_role.entry(role).or_default());
+        for role in owners {
+            counted.by_role.entry(role).or_default();
+        }
         // A task counts once in the total, and once for each role that it has any count for.
         for tally in counted.by_role.values_mut().chain([&mut counted.total]) {
             tally.bump(Count::Tasks, 1);

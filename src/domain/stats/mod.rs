@@ -5,6 +5,7 @@ mod figures;
 
 pub use figures::{Figures, Mean, Rate};
 
+use crate::domain::names::RoleName;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use strum::EnumCount;
@@ -77,11 +78,11 @@ pub const TOTAL: &str = "";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contribution {
     /// Its participants, sorted: the roles whose statistics it is in.
-    pub audience: Vec<String>,
+    pub audience: Vec<RoleName>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     labels: BTreeMap<String, String>,
     total: Tally,
-    by_role: BTreeMap<String, Tally>,
+    by_role: BTreeMap<RoleName, Tally>,
 }
 
 impl Contribution {

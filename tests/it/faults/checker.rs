@@ -98,7 +98,7 @@ fn legal(events: &[Stored]) -> Option<String> {
             && event.state == state
             && state != "CLOSED";
         state = &event.state;
-        version = version + i32::from(is_step);
+        version += i32::from(is_step);
         (!(is_step || is_aside) || event.seq != seq || event.version != version)
             .then(|| format!("{} is not a legal step", describe(&event.task, event.seq)))
     })

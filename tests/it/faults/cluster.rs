@@ -159,10 +159,10 @@ impl Cluster {
     pub async fn settle(&mut self) -> usize {
         self.long_transactions = [None, None];
         let owed = "select (select count(*) from outbox) + (select count(*) from delivery where status = 'pending')
-            + (select count(*) from task where state = 'OFFERED' and flagged_for is null)";
+            + (select count(*) from task where state = 'OFFERED' and id not in (select task_id from flag))";
         while self.number(owed).await > 0 {
             // Moves the clock, in effect: a killed replica's leases would otherwise take 20 s to run out.
-            self.sql("update delivery set due_at = now() where id in (select id from delivery where status = 'pending' and due_at > now() + '1 s' and due_at < now() + '18 s' for update skip locked)").await;
+            self.sql("update delivery set next_at = now() where id in (select id from delivery where status = 'pending' and next_at > now() + '1 s' and next_at < now() + '18 s' for update skip locked)").await;
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         self.number("select count(*) from feed").await as usize

@@ -65,7 +65,8 @@ fn state_by_command_by_caller() {
                 let outcome: &str = match reply {
                     Ok(answer) => answer.task.state.into(),
                     Err(Halt::Refused(refusal)) => refusal.code.into(),
-                    Err(Halt::AskGate) => "gate",
+                    Err(Halt::AskGate(_)) => "gate",
+                    Err(Halt::Redirect(_)) => "redirect",
                 };
                 format!("{outcome:<20}")
             });

@@ -9,17 +9,24 @@ use taskledger::domain::Time;
 use taskledger::domain::command::Command;
 use taskledger::domain::decide::{Decision, Request, World, decide};
 use taskledger::domain::event::Event;
-use taskledger::domain::facts::Facts;
-use taskledger::domain::task::{LinkKind, Task};
+use taskledger::domain::evidence::{Evidence, commit_prefix};
+use taskledger::domain::facts::{Facts, LoadedEvidence, LockHolder};
+use taskledger::domain::names::TaskId;
+use taskledger::domain::record::Record;
+use taskledger::domain::task::Task;
 use taskledger::domain::team::{Caller, Team, Token};
 
 /// A ledger in memory.
 struct Sim {
     team: Team,
-    tasks: BTreeMap<String, Task>,
-    history: BTreeMap<String, Vec<Event>>,
-    facts: Facts,
+    tasks: BTreeMap<TaskId, Task>,
+    history: BTreeMap<TaskId, Vec<Event>>,
+    evidence: Evidence,
     now: Time,
+}
+
+fn each<K: Clone, V, C: FromIterator<(K, V)>>(keys: &[K], fact: impl Fn(&K) -> V) -> C {
+    keys.iter().map(|key| (key.clone(), fact(key))).collect()
 }
 
 fn typed<T: serde::de::DeserializeOwned>(value: Value) -> T {
@@ -96,7 +103,7 @@ impl Sim {
                 );
             }
         }
-        Sim { team, tasks: BTreeMap::new(), history: BTreeMap::new(), facts: Facts::default(), now }
+        Sim { team, tasks: BTreeMap::new(), history: BTreeMap::new(), evidence: Evidence::default(), now }
     }
 
     fn caller(&self, token: &str) -> Caller {
@@ -108,46 +115,68 @@ impl Sim {
             self.tasks.get(&request.task_id),
             request,
             caller,
-            World { team: &self.team, facts: &self.facts, now: self.now },
+            World { team: &self.team, facts: &self.load(request), now: self.now },
         )
     }
 
     fn commit(&mut self, decision: &Decision) {
         let Some(task) = &decision.task else { return };
-        self.facts.records.entry(task.id.clone()).or_default();
         for (event, _) in &decision.events {
-            self.facts.absorb(event);
             self.history.entry(task.id.clone()).or_default().push(event.clone());
         }
         self.tasks.insert(task.id.clone(), task.clone());
-        self.relate();
     }
 
-    /// What the store's queries would load.
-    fn relate(&mut self) {
-        let links: Vec<_> = self.tasks.values().flat_map(Task::links).collect();
-        self.facts.related = self.tasks.clone().into_iter().collect();
-        self.facts.locks = self
-            .tasks
-            .values()
-            .flat_map(|task| {
-                task.locks.iter().map(|lock| (lock.resource.clone(), (task.id.clone(), task.owner.clone())))
-            })
-            .collect();
-        for id in self.tasks.keys() {
-            let children = links.iter().filter(|link| link.waiter == *id && link.kind == LinkKind::Child);
-            self.facts.children.insert(id.clone(), children.map(|link| self.tasks[&link.awaited].clone()).collect());
-            let mut waiters = HashSet::new();
-            let mut frontier = vec![id];
-            while let Some(awaited) = frontier.pop() {
-                frontier.extend(
-                    links
-                        .iter()
-                        .filter(|link| link.awaited == *awaited && waiters.insert(link.waiter.clone()))
-                        .map(|link| &link.waiter),
-                );
-            }
-            self.facts.waiters.insert(id.clone(), waiters);
+    /// What the command declared, and nothing else: reading any other fact panics.
+    fn load(&self, Request { task_id, command, .. }: &Request) -> Facts {
+        let needs = command.needs(task_id, self.tasks.get(task_id));
+        let record = |id: &TaskId| Record::from_events(self.history.get(id).into_iter().flatten());
+        let mut commits = needs.commits;
+        commits.extend(needs.recorded_commits.iter().flat_map(|id| record(id).recorded_commits().collect::<Vec<_>>()));
+        let mut evidence = self.evidence.clone();
+        evidence
+            .reports
+            .retain(|report| commits.iter().any(|commit| commit_prefix(commit) == commit_prefix(&report.commit)));
+        let lock_holder = |resource: &String| {
+            let task = self.tasks.values().find(|task| task.locks.iter().any(|lock| lock.resource == *resource))?;
+            Some(LockHolder { task_id: task.id.clone(), owner: task.owner.clone() })
+        };
+        Facts {
+            digests: needs.digests.then(|| (task_id.clone(), record(task_id).digests())).into_iter().collect(),
+            records: each(&needs.records, record),
+            named: each(&needs.named, |id| self.tasks.get(id).cloned()),
+            linked: each(&needs.linked, |id| self.tasks[id].clone()),
+            children: each(&needs.children, |id| self.children(id).cloned().collect()),
+            waiters: each(&needs.waiters, |id| self.waiters(id)),
+            ancestors: each(&needs.ancestors, |id| self.ancestors(id)),
+            levels_below: each(&needs.levels_below, |id| self.levels_below(id)),
+            evidence: LoadedEvidence::new(evidence, commits.into_iter().chain(needs.places)),
+            fence: (!needs.locks.is_empty()).then_some(1),
+            locks: each(&needs.locks, lock_holder),
         }
+    }
+
+    fn children<'a>(&'a self, id: &'a TaskId) -> impl Iterator<Item = &'a Task> {
+        self.tasks.values().filter(move |task| task.terms.parent.as_ref() == Some(id))
+    }
+
+    fn levels_below(&self, id: &TaskId) -> u32 {
+        self.children(id).map(|child| 1 + self.levels_below(&child.id)).max().unwrap_or(0)
+    }
+
+    fn ancestors(&self, id: &TaskId) -> Vec<Task> {
+        let parent = |id: &TaskId| self.tasks.get(self.tasks.get(id)?.terms.parent.as_ref()?).cloned();
+        std::iter::successors(parent(id), |task| parent(&task.id)).collect()
+    }
+
+    fn waiters(&self, id: &TaskId) -> HashSet<TaskId> {
+        let links: Vec<_> = self.tasks.values().flat_map(Task::links).collect();
+        let mut waiters = HashSet::new();
+        let mut frontier = vec![id];
+        while let Some(awaited) = frontier.pop() {
+            let new = links.iter().filter(|link| link.awaited == *awaited && waiters.insert(link.waiter.clone()));
+            frontier.extend(new.map(|link| &link.waiter));
+        }
+        waiters
     }
 }

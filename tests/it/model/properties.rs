@@ -10,6 +10,7 @@ use taskledger::domain::authority::{Intent, authorize};
 use taskledger::domain::command::{Command, Verb};
 use taskledger::domain::decide::{Decision, GateVerdict, Halt, Request};
 use taskledger::domain::event::{Change, Event};
+use taskledger::domain::names::TaskId;
 use taskledger::domain::scope::{Scope, lists};
 use taskledger::domain::summary::Summary;
 use taskledger::domain::task::{State, Task};
@@ -27,7 +28,7 @@ fn seeded(cases: u32) -> TestRunner {
 }
 
 /// One step's random choices, spent one at a time.
-struct Dice(std::array::IntoIter<u8, 12>);
+struct Dice(std::array::IntoIter<u8, 14>);
 
 impl Dice {
     fn below(&mut self, bound: usize) -> usize {
@@ -41,16 +42,17 @@ impl Dice {
 
 impl Sim {
     fn step(&mut self, dice: &mut Dice) {
-        let ids: Vec<String> = self.tasks.keys().cloned().collect();
-        let live: Vec<String> = ids.iter().filter(|id| !self.tasks[*id].has_ended()).cloned().collect();
+        let ids: Vec<TaskId> = self.tasks.keys().cloned().collect();
+        let live: Vec<TaskId> = ids.iter().filter(|id| !self.tasks[*id].has_ended()).cloned().collect();
         match dice.below(20) {
-            0 => self.now += chrono::TimeDelta::seconds(dice.pick(&[60, 150, 400])),
-            1 => self.facts.evidence.reports.push(typed(json!({
-                "id": format!("r{}", self.facts.evidence.reports.len()), "commit": dice.pick(&COMMITS), "name": "unit", "verdict": dice.pick(&["pass", "fail"]),
+            0 => self.now += chrono::TimeDelta::seconds(dice.pick(&[60, 150, 400, 400, 700_000])),
+            1 => self.evidence.reports.push(typed(json!({
+                "id": format!("r{}", self.evidence.reports.len()), "commit": dice.pick(&COMMITS), "name": "unit", "verdict": dice.pick(&["pass", "fail"]),
                 "tests": 1, "passed": 0, "failed": 0, "errored": 0, "skipped": 0, "failures": [], "sha256": "", "posted_by": "ci", "at": self.now,
             }))),
             roll if live.is_empty() || (roll == 2 && live.len() < 3) => {
-                let mut body = json!({"max_hops": 3, "max_bounces": 4, "budget": {"tokens": 100}, "authority": authority(dice)});
+                let caller = self.caller(dice.pick(&TOKENS));
+                let mut body = json!({"max_hops": dice.pick(&[0, 1, 3, 3, 3]), "max_bounces": 4, "budget": {"tokens": 100}, "authority": authority(&caller, dice)});
                 match (dice.below(4), ids.is_empty()) {
                     (0, false) => body["depends_on"] = json!([dice.pick(&ids)]),
                     (1 | 2, false) => {
@@ -59,7 +61,7 @@ impl Sim {
                     }
                     _ => {}
                 }
-                self.attempt(&self.caller(dice.pick(&TOKENS)), Request::new(format!("t{}", ids.len()), command("create", body)));
+                self.attempt(&caller, Request::new(format!("t{}", ids.len()), command("create", body)));
             }
             roll => {
                 let task = self.tasks[&dice.pick(if roll == 3 { &ids } else { &live })].clone();
@@ -67,15 +69,19 @@ impl Sim {
             }
         }
         for id in self.tasks.keys().cloned().collect::<Vec<_>>() {
-            self.attempt(&Caller::ledger(), Request::new(&id, Command::Tick));
-            let again = self.consider(&Caller::ledger(), &Request::new(&id, Command::Tick));
+            self.attempt(&Caller::ledger(), Request::new(id.clone(), Command::Tick));
+            let again = self.consider(&Caller::ledger(), &Request::new(id.clone(), Command::Tick));
             assert!(again.events.is_empty(), "a second tick did more: {:?}", again.events);
             assert!(self.tasks[&id].next_timer(&self.team).is_none_or(|timer| timer > self.now), "a timer is left due");
+            let task = &self.tasks[&id];
+            let reaches_a_human =
+                task.escalation.is_some() || !task.attention.is_empty() || task.next_timer(&self.team).is_some();
+            assert!(task.has_ended() || reaches_a_human, "no human will ever hear of {task:#?}");
         }
     }
 
     /// Mostly what the awaited role may do, so that histories get somewhere; otherwise anything by anyone.
-    fn act_on(&mut self, task: &Task, ids: &[String], dice: &mut Dice) {
+    fn act_on(&mut self, task: &Task, ids: &[TaskId], dice: &mut Dice) {
         let holder = task
             .holder
             .as_ref()
@@ -90,9 +96,13 @@ impl Sim {
             _ => dice.pick(&NOTES),
         };
         let commit = task.result.as_ref().map_or(COMMITS[0].into(), |result| result.commits().remove(0));
-        let extra = match (name, dice.below(3)) {
+        let extra = match (name, dice.below(4)) {
             ("offer" | "reassign", 0) => json!({"to_role": dice.pick(&ROLES)}),
-            ("offer" | "reassign", _) => json!({"to_role": dice.pick(&ROLES), "authority": authority(dice)}),
+            ("offer" | "reassign", _) => match dice.pick(&ROLES) {
+                // What it states for itself only picks from what it was given, and so bears no name.
+                own if caller.role == own => json!({"to_role": own, "authority": {"allowed_tools": ["write"]}}),
+                other => json!({"to_role": other, "authority": authority(&caller, dice)}),
+            },
             ("accept", 0) => json!({"transition": "IN_PROGRESS"}),
             ("submit-result", _) => result(dice.pick(&COMMITS)),
             ("retest", roll) => json!({"passed": roll > 0, "tested": commit, "reason": "Because"}),
@@ -100,16 +110,25 @@ impl Sim {
             ("block", 0) => json!({"on_task": dice.pick(ids)}),
             ("amend", 0) => json!({"verifier": dice.pick(&ROLES)}),
             ("amend", 1) => json!({"depends_on": [dice.pick(ids)]}),
+            ("amend", 2) => dice.pick(&[
+                json!({"parent": ids[0]}),
+                json!({"acceptance": ["It works"]}),
+                json!({"authority": {"allowed_tools": ["*"]}}),
+            ]),
+            ("resume", 0) => json!({"already_in": "C1"}),
             ("record", 0) => json!({"retract": [{"id": "H1", "why": "No"}]}),
             _ => json!({}),
         };
         let gate = (caller.role == "d").then(|| GateVerdict { allow: dice.below(3) > 0, reason: None });
-        self.attempt(&caller, Request { gate, ..Request::new(&task.id, command(name, extra)) });
+        self.attempt(&caller, Request { gate, ..Request::new(task.id.clone(), command(name, extra)) });
     }
 
     fn attempt(&mut self, caller: &Caller, request: Request) {
         let decision = self.consider(caller, &request);
         let before = self.tasks.get(&request.task_id).cloned();
+        if let Err(Halt::Redirect(instead)) = decision.reply {
+            return self.attempt(caller, *instead);
+        }
         let is_routine_tick = caller.role == LEDGER && decision.events.is_empty();
         let Some(after) = decision.task.as_ref().filter(|_| !is_routine_tick) else { return };
         match &before {
@@ -190,12 +209,23 @@ impl Sim {
                 "a role widened its own authority"
             );
         }
+        for (event, _) in decision.events.iter().filter(|(event, _)| !event.human) {
+            let Change::Amended { charter, .. } = &event.change else { continue };
+            assert!(
+                !before.terms_set_by_human.iter().any(|term| term.is_changed_by(charter, before)),
+                "an agent undid a human"
+            );
+            assert!(
+                before.terms.parent.is_none() || after.terms.parent == before.terms.parent,
+                "an agent moved a child"
+            );
+        }
         let lifted =
             before.authority.denied_actions.iter().any(|denial| !after.authority.denied_actions.contains(denial));
         assert!(!lifted || caller.is_human(), "an agent lifted a denial");
         if happened(&["retest_passed"]) {
             let result = after.result.as_ref().unwrap();
-            let latest = self.facts.evidence.reports.iter().rfind(|report| result.commits().contains(&report.commit));
+            let latest = self.evidence.reports.iter().rfind(|report| result.commits().contains(&report.commit));
             assert!(latest.is_none_or(|report| report.verdict.to_string() == "pass"), "a red commit closed");
             assert!(
                 result.token_id != caller.seat.token_id && (caller.is_human() || result.submitted_by != caller.role),
@@ -212,16 +242,22 @@ impl Sim {
             self.powers(task).iter().map(|(token, _)| token).collect::<BTreeSet<_>>().len() <= 1,
             "two callers have the allowances"
         );
+        // Each role's packets allow a tool that bears its name, which it must therefore never have by that name.
+        let own_tool = format!("by-{}", task.owner);
+        assert!(
+            !task.owner_scope().allowed_tools.unwrap().contains(&own_tool) || task.owner == "admin",
+            "a role holds what it wrote"
+        );
         assert!(task.holder.is_some() || task.locks.is_empty());
-        assert!(!self.facts.waiters[&task.id].contains(&task.id), "a task waits for itself");
+        assert!(!self.waiters(&task.id).contains(&task.id), "a task waits for itself");
         assert_eq!(task.waiting_on().is_none(), task.has_ended());
         if let Some(role) = task.waiting_on() {
             use Verb::*;
             let can_move = |token: &str| {
                 let caller = self.caller(token);
                 let next = Summary::of(task, &caller, &self.team).next;
-                caller.role == role
-                    && task.is_visible_to(&caller)
+                caller.role == *role
+                    && caller.visibility.admits(task)
                     && next
                         .iter()
                         .any(|verb| matches!(verb, Offer | Decline | Start | SubmitResult | Retest | Resume | Takeover))
@@ -247,14 +283,14 @@ impl Sim {
     }
 }
 
-fn authority(dice: &mut Dice) -> serde_json::Value {
-    json!({"allowed_tools": [dice.pick(&["read", "write", "*"])], "denied_actions": dice.pick(&[&[][..], &["deploy"], &["w*"]])})
+fn authority(author: &Caller, dice: &mut Dice) -> serde_json::Value {
+    json!({"allowed_tools": [dice.pick(&["read", "write", "*"]), format!("by-{}", author.role)], "denied_actions": dice.pick(&[&[][..], &["deploy"], &["w*"]])})
 }
 
 #[test]
 fn random_histories_keep_the_invariants_and_replay() {
     let seen = RefCell::new(BTreeSet::new());
-    let histories = seeded(150).run(&vec(any::<[u8; 12]>(), 1..200), |steps| {
+    let histories = seeded(150).run(&vec(any::<[u8; 14]>(), 1..200), |steps| {
         let mut sim = Sim::new();
         steps.into_iter().for_each(|dice| sim.step(&mut Dice(dice.into_iter())));
         sim.check_replay();

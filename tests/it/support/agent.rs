@@ -57,10 +57,8 @@ impl Reply {
 
 impl Agent {
     pub fn new(url: &str, token: &str) -> Agent {
-        let http = taskledger::ledger::outbound::client()
-            .no_proxy()
-            .tls_certs_only([])
-            .redirect(reqwest::redirect::Policy::none());
+        let http =
+            taskledger::outbound::client().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
         Agent {
             url: url.into(),
             token: token.into(),
@@ -153,6 +151,14 @@ impl Agent {
     /// Accepts and starts.
     pub async fn take(&self, task: &str) -> Value {
         self.send(task, "accept", json!({"transition": "IN_PROGRESS"})).await.ok()
+    }
+
+    pub async fn inbox(&self) -> Vec<String> {
+        super::column(&self.get("/inbox").await.ok(), "task_id")
+    }
+
+    pub async fn may(&self, task: &str, tool: &str) -> bool {
+        self.post("/authorize", json!({"task_id": task, "tool": tool})).await.ok()["allowed"] == true
     }
 
     pub async fn context(&self, task: &str, query: &str) -> String {

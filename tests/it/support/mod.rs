@@ -43,11 +43,34 @@ impl Database {
         let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let mut db = taskledger::store::connect(&CLUSTER.options).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(format!("create database {name}"))).execute(&mut db).await.unwrap();
+        // The cluster's user has the schema's name, which would put it on the search path and hide a statement that forgot it.
+        sqlx::raw_sql(AssertSqlSafe(format!("alter database {name} set search_path = public")))
+            .execute(&mut db)
+            .await
+            .unwrap();
         Database { options: CLUSTER.options.clone().database(&name), _slot: slot }
     }
 
+    /// With the ledger's schema on its search path.
     pub async fn connect(&self) -> PgConnection {
-        taskledger::store::connect(&self.options).await.unwrap()
+        taskledger::store::connect(&self.options.clone().options([("search_path", "public,taskledger")])).await.unwrap()
+    }
+
+    pub async fn run(&self, statements: &str) {
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut self.connect().await).await.unwrap();
+    }
+
+    /// Each row of a query, as an object.
+    pub async fn rows(&self, query: &str) -> Vec<Value> {
+        let query = AssertSqlSafe(format!("select to_json(found)::text from ({query}) found"));
+        let rows: Vec<String> = sqlx::query_scalar(query).fetch_all(&mut self.connect().await).await.unwrap();
+        rows.iter().map(|row| serde_json::from_str(row).unwrap()).collect()
+    }
+
+    pub async fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        taskledger::store::audit::run(&mut self.connect().await, |fault| faults.push(fault)).await.unwrap();
+        faults
     }
 
     pub async fn number(&self, query: &'static str) -> i64 {
@@ -72,7 +95,17 @@ pub struct App {
     pub backend: Agent,
 }
 
-async fn serve(database: &Database, settings: &Settings) -> Server {
+pub fn settings() -> Settings {
+    Settings {
+        admin_token: ADMIN_TOKEN.into(),
+        webhook_allow: vec!["127.0.0.0/8".parse().unwrap()],
+        retry_delays: vec![Duration::ZERO; 3],
+        clock: Clock::default(),
+        telemetry: None,
+    }
+}
+
+pub async fn serve(database: &Database, settings: &Settings) -> Server {
     Server::start(server::bind(([127, 0, 0, 1], 0).into()).unwrap(), &database.options, settings.clone()).await.unwrap()
 }
 
@@ -83,12 +116,7 @@ impl App {
     }
 
     pub async fn start_with(adjust: impl FnOnce(&mut Settings)) -> App {
-        let mut settings = Settings {
-            admin_token: ADMIN_TOKEN.into(),
-            webhook_allow: vec!["127.0.0.0/8".parse().unwrap()],
-            retry_delays: vec![Duration::ZERO; 3],
-            clock: Clock::default(),
-        };
+        let mut settings = settings();
         adjust(&mut settings);
         let database = Database::create().await;
         let server = serve(&database, &settings).await;
@@ -105,7 +133,7 @@ impl App {
     /// Moves the clock, and returns once every timer that is due has fired.
     pub async fn pass(&self, seconds: i64) {
         self.settings.clock.advance(TimeDelta::seconds(seconds));
-        self.server.ledger.catch_up().await.unwrap();
+        taskledger::ledger::ticks::catch_up(&self.server.ledger).await.unwrap();
     }
 
     /// Returns once this many long polls are open.
@@ -132,6 +160,13 @@ impl App {
 
     pub async fn task(&self, id: &str) -> Value {
         self.admin.get(&format!("/tasks/{id}")).await.ok()
+    }
+
+    /// One series of `/metrics`, or 0 if it is not there.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let metrics = self.admin.get("/metrics").await.text;
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&format!("taskledger_{series} ")));
+        value.map_or(0.0, |value| value.parse().unwrap())
     }
 
     pub async fn event_types(&self, id: &str) -> Vec<String> {
@@ -179,7 +214,7 @@ pub fn merged(mut base: Value, extra: Value) -> Value {
 /// One field of each item of a list or a page, as text.
 pub fn column(list: &Value, field: &str) -> Vec<String> {
     let items = list.as_array().or(list["items"].as_array()).unwrap_or_else(|| panic!("not a list: {list}"));
-    items.iter().map(|item| taskledger::cli::client::scalar(&item[field])).collect()
+    items.iter().map(|item| taskledger::client::scalar(&item[field])).collect()
 }
 
 /// Asserts that `actual` has every field of `expected`, at any depth of maps.

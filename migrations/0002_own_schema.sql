@@ -1,0 +1,167 @@
+-- Format 2. Migrations run with the schema `taskledger` as the search path; everything else names it.
+-- `store/upgrade.rs` then fills in what must be worked out from each task's history.
+
+-- A format 1 replica can still reach these tables, since a user named `taskledger` has this schema in its default
+-- search path. Each of its writes uses one of the names that go here, and so fails.
+alter table ledger rename to ledger_state;
+alter table nudge rename to pending_tick;
+alter table session rename to board_session;
+alter table reply rename at to kept_at;
+alter table delivery rename due_at to next_at;
+drop function enter_epoch(bigint);
+
+-- Later formats need no such care: every write passes through this.
+create function require_format(known bigint) returns boolean language plpgsql as $$
+begin
+    if (select max(version) from taskledger.ledger_migration) > known then
+        raise object_not_in_prerequisite_state using message = 'this ledger is from a newer taskledger; upgrade this binary';
+    end if;
+    return true;
+end $$;
+
+-- Keeps writes that span tasks out until the transaction ends, and fails if there has been one since `expected` was read.
+-- A function, because each of its statements sees what was committed while the one before it waited.
+create function enter_epoch(expected bigint, known_format bigint) returns boolean language plpgsql as $$
+begin
+    perform set_config('lock_timeout', '3s', true), pg_advisory_xact_lock_shared(7420, 1);
+    return taskledger.require_format(known_format) and taskledger.still_holds(
+        current_setting('transaction_isolation') = 'read committed' and (select epoch from taskledger.ledger_state) = expected
+    );
+end $$;
+
+-- The tag of the tasks that the role may see, which its subscriptions are held to.
+alter table role drop sees_all, add visible_tag text collate "C" not null default 'none';
+
+-- The token that holds the task.
+alter table task drop flagged_for, add holder text collate "C";
+
+-- A task in the inbox of each role that one of its attention flags is for.
+create table flag (
+    created_at timestamptz not null,
+    priority smallint not null,
+    role text collate "C" not null,
+    task_id text collate "C" not null,
+    primary key (role, priority, created_at, task_id)
+);
+
+-- How far tasks' traces have been exported. It has a row from the first time that a replica runs with tracing on.
+create table traced (
+    only_row boolean primary key default true check (only_row),
+    position bigint not null,
+    report bigint not null,
+    deployment bigint not null
+);
+create index report_number on report (number);
+create index deployment_number on deployment (number);
+
+-- No query filters on these, and sampling them is most of the cost of ANALYZE.
+alter table task alter doc set statistics 0, alter older_digests set statistics 0, alter newest_digests set statistics 0;
+alter table event alter doc set statistics 0;
+alter table reply alter doc set statistics 0;
+
+-- The views are for people and BI tools, and docs/sql.md describes them. None can be written to.
+
+-- A row that is damaged reads as null, and so costs the views that row alone.
+create function readable(doc text) returns jsonb language plpgsql immutable as $$
+begin
+    return doc::jsonb;
+exception when data_exception then
+    return null;
+end $$;
+
+create function from_microseconds(count jsonb) returns timestamptz language sql stable
+    return to_timestamp(count::bigint / 1000000) + count::bigint % 1000000 * interval '1 microsecond';
+
+create view tasks as select
+    id as task_id,
+    task.state,
+    fields ->> 'goal' as goal,
+    priority,
+    fields ->> 'creator' as creator,
+    owner,
+    waiting_on,
+    fields #>> '{terms,verifier}' as verifier,
+    array(select jsonb_array_elements_text(fields -> 'participants')) as participants,
+    coalesce(fields #> '{terms,labels}', '{}') as labels,
+    fields #>> '{terms,parent}' as parent,
+    fields #>> '{terms,follows}' as follows,
+    array(select jsonb_array_elements_text(fields #> '{terms,depends_on}')) as depends_on,
+    coalesce((fields #> '{counts,hops}')::integer, 0) as hops,
+    coalesce((fields #> '{counts,bounces}')::integer, 0) as bounces,
+    fields ? 'escalation' as escalated,
+    array(select distinct raised ->> 'code' from jsonb_array_elements(fields -> 'attention') raised) as attention,
+    coalesce((fields #> '{usage,tokens}')::numeric, 0) as tokens,
+    coalesce((fields #> '{usage,cost}')::numeric, 0) as cost,
+    (fields -> 'version')::integer as version,
+    seq,
+    created_at,
+    from_microseconds(fields -> 'updated_at') as updated_at,
+    case when waiting_on is not null then from_microseconds(fields #> '{clocks,waiting_since}') end as waiting_since,
+    case when waiting_on is null then from_microseconds(fields #> '{clocks,waiting_since}') end as ended_at
+from task, readable(doc) fields;
+
+create view events as select
+    task_id,
+    seq,
+    (fields -> 'version')::integer as version,
+    type,
+    (fields ->> 'at')::timestamptz as at,
+    fields ->> 'actor' as actor,
+    fields ? 'human' as by_human,
+    fields ->> 'user' as "user",
+    fields ->> 'from_state' as from_state,
+    fields ->> 'state' as state,
+    fields ->> 'traceparent' as traceparent,
+    fields -> 'data' as data
+from event, readable(doc) fields;
+
+create view entries as select
+    task_id,
+    entry ->> 'id' as entry_id,
+    case left(entry ->> 'id', 1)
+        when 'F' then 'fact' when 'H' then 'hypothesis' when 'D' then 'decision' when 'R' then 'rejected_path'
+        when 'Q' then 'open_question' when 'A' then 'artifact' when 'C' then 'criterion'
+    end as kind,
+    entry ->> 'author' as author,
+    entry ->> 'statement' as statement,
+    entry ->> 'why' as why,
+    entry ->> 'evidence' as evidence,
+    entry ->> 'type' as artifact_type,
+    entry ->> 'ref' as ref,
+    entry ->> 'inherited_from' as inherited_from,
+    seq,
+    (fields ->> 'at')::timestamptz as added_at,
+    coalesce(retired.how, 'live') as status,
+    retired.at as retired_at
+from event
+    cross join readable(doc) fields
+    cross join jsonb_array_elements(fields -> 'entries') entry
+    left join (
+        select task_id as of_task, gone ->> 'id' as id, gone ->> 'how' as how, (fields ->> 'at')::timestamptz as at
+        from event, readable(doc) fields, jsonb_array_elements(fields -> 'retired') gone
+        where type in ('recorded', 'amended')
+    ) retired on (retired.of_task, retired.id) = (task_id, entry ->> 'id');
+
+create view handoffs as select
+    offer.task_id,
+    offer.data #>> '{offer,handoff_id}' as handoff_id,
+    offer.seq,
+    coalesce(offer.data ->> 'owner', offer.actor) as from_role,
+    offer.data #>> '{offer,to_role}' as to_role,
+    offer.data ->> 'reason' as reason,
+    offer.data #>> '{offer,next_required}' as next_required,
+    offer.at as offered_at,
+    case
+        when outcome.type is null then 'offered'
+        when outcome.type in ('accepted', 'declined', 'withdrawn') then outcome.type
+        else 'superseded'
+    end as status,
+    outcome.at as settled_at,
+    case when outcome.type in ('declined', 'withdrawn') then outcome.data ->> 'reason' end as outcome_reason
+from events offer left join lateral (
+    select type, at, data from events
+    where task_id = offer.task_id and seq > offer.seq
+        and type in ('accepted', 'declined', 'withdrawn', 'offered', 'reassigned', 'canceled')
+    order by seq limit 1
+) outcome on true
+where offer.type in ('offered', 'reassigned');

@@ -1,0 +1,87 @@
+//! What an operation answers with: a typed view, which a door either sends on or takes as it is.
+
+use super::views::*;
+use crate::domain::authority::Ruling;
+use crate::domain::decide::Answer;
+use crate::domain::evidence::{Deployment, Evidence, Report};
+use crate::to_json;
+use serde::Serialize;
+use serde_json::Value;
+use std::any::Any;
+
+pub enum Content {
+    Json(String),
+    Markdown(String),
+    Empty,
+}
+
+pub trait View: Any + Send {
+    fn content(&self) -> Content;
+}
+
+macro_rules! json_views {
+    ($($view:ty),+) => {
+        $(impl View for $view {
+            fn content(&self) -> Content {
+                Content::Json(to_json(self))
+            }
+        })+
+    };
+}
+
+json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Evidence);
+json_views!(LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
+
+impl<T: Serialize + Send + 'static> View for Page<T> {
+    fn content(&self) -> Content {
+        Content::Json(to_json(self))
+    }
+}
+
+impl View for () {
+    fn content(&self) -> Content {
+        Content::Empty
+    }
+}
+
+impl<T: View> View for Option<T> {
+    fn content(&self) -> Content {
+        self.as_ref().map_or(Content::Empty, View::content)
+    }
+}
+
+impl View for Context {
+    fn content(&self) -> Content {
+        match self {
+            Context::Json(pack) => Content::Json(to_json(pack)),
+            Context::Markdown(text) => Content::Markdown(text.clone()),
+        }
+    }
+}
+
+pub struct Reply(Box<dyn View>);
+
+impl Reply {
+    pub fn new(view: impl View) -> Self {
+        Reply(Box::new(view))
+    }
+
+    pub fn content(&self) -> Content {
+        self.0.content()
+    }
+
+    /// For a door that knows which operation it called. Any other type than that operation's is a bug in the door.
+    pub fn into_view<T: View>(self) -> T {
+        let view: Box<dyn Any> = self.0;
+        *view.downcast().unwrap_or_else(|_| panic!("the operation does not give a {}", std::any::type_name::<T>()))
+    }
+
+    /// No content is null, and Markdown a string.
+    pub fn into_value(self) -> Value {
+        match self.content() {
+            Content::Json(json) => serde_json::from_str(&json).expect("it was just written"),
+            Content::Markdown(text) => text.into(),
+            Content::Empty => Value::Null,
+        }
+    }
+}

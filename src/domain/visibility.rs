@@ -1,0 +1,133 @@
+//! Which tasks a caller may see, and how a task's links to the others are kept from it.
+
+use super::event::{Change, Event};
+use super::names::{RoleName, TaskId};
+use super::task::{Attention, Flag, Task};
+use super::team::{Role, RoleKind};
+use super::terms::Terms;
+
+/// Stands in for the id of a linked task that the reader may not see. No task can have this id.
+pub const HIDDEN: &str = "(hidden)";
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Visibility {
+    All,
+    /// The tasks that this role takes part in.
+    TasksOf(RoleName),
+    Nothing,
+}
+
+impl Visibility {
+    pub fn of(name: &RoleName, role: &Role) -> Visibility {
+        match role.kind {
+            RoleKind::Human => Visibility::All,
+            RoleKind::Agent if role.reads_all => Visibility::All,
+            RoleKind::Agent => Visibility::TasksOf(name.clone()),
+            RoleKind::Ci => Visibility::Nothing,
+        }
+    }
+
+    pub fn admits(&self, task: &Task) -> bool {
+        match self {
+            Visibility::All => true,
+            Visibility::TasksOf(role) => task.has_participant(role),
+            Visibility::Nothing => false,
+        }
+    }
+}
+
+/// Is asked about each link, and says whether the reader must not see that task.
+pub type IsHidden<'a> = dyn FnMut(&TaskId) -> bool + 'a;
+
+/// Something that can name other tasks.
+pub trait Linking {
+    /// Takes out the id of each hidden task, and whatever the ledger wrote of its fate.
+    fn hide_links(&mut self, is_hidden: &mut IsHidden);
+}
+
+fn hide<'a>(ids: impl IntoIterator<Item = &'a mut TaskId>, is_hidden: &mut IsHidden) {
+    for id in ids {
+        if is_hidden(id) {
+            *id = HIDDEN.into();
+        }
+    }
+}
+
+impl<T: Linking> Linking for Vec<T> {
+    fn hide_links(&mut self, is_hidden: &mut IsHidden) {
+        self.iter_mut().for_each(|item| item.hide_links(is_hidden));
+    }
+}
+
+impl Linking for Terms {
+    fn hide_links(&mut self, is_hidden: &mut IsHidden) {
+        hide(self.parent.iter_mut().chain(&mut self.follows).chain(&mut self.depends_on), is_hidden);
+    }
+}
+
+impl Linking for Flag {
+    fn hide_links(&mut self, is_hidden: &mut IsHidden) {
+        let dependency = self.cause.as_deref().filter(|_| self.code == Attention::DependencyCanceled);
+        if dependency.is_some_and(|id| is_hidden(&id.into())) {
+            self.cause = Some(HIDDEN.into());
+            self.detail = "It depends on a task that you may not see, and a human has been asked to look.".into();
+        }
+    }
+}
+
+impl Linking for Task {
+    fn hide_links(&mut self, is_hidden: &mut IsHidden) {
+        self.terms.hide_links(is_hidden);
+        self.attention.hide_links(is_hidden);
+        hide(&mut self.open_dependencies, is_hidden);
+        hide(self.pause.iter_mut().flat_map(|pause| &mut pause.on_task), is_hidden);
+    }
+}
+
+impl Linking for Event {
+    fn hide_links(&mut self, is_hidden: &mut IsHidden) {
+        use Change::*;
+        hide(self.entries.iter_mut().flat_map(|entry| &mut entry.inherited_from), is_hidden);
+        match &mut self.change {
+            Created(charter) | Amended { charter, .. } => {
+                charter.terms.hide_links(is_hidden);
+                hide(&mut charter.open_dependencies, is_hidden);
+            }
+            Asked(pause) | Blocked(pause) => hide(&mut pause.on_task, is_hidden),
+            Resumed { blocker, answer, .. } => {
+                if blocker.as_ref().is_some_and(is_hidden) {
+                    *blocker = Some(HIDDEN.into());
+                    *answer = Some("It no longer waits for the task that blocked it.".into());
+                }
+            }
+            AttentionRaised(flag) => flag.hide_links(is_hidden),
+            DependenciesClosed { task_ids } => hide(task_ids, is_hidden),
+            Offered { .. }
+            | Accepted { .. }
+            | Declined(_)
+            | Withdrawn(_)
+            | Started { .. }
+            | ResultSubmitted(_)
+            | RetestPassed { .. }
+            | RetestFailed { .. }
+            | Released { .. }
+            | TakenOver
+            | Escalated(_)
+            | Reassigned { .. }
+            | Canceled { .. }
+            | Recorded
+            | Message(_)
+            | UsageReported(_)
+            | GateRefused { .. }
+            | AttentionCleared { .. }
+            | AttentionDismissed { .. }
+            | LeaseRenewed
+            | DenialsInherited { .. }
+            | ChildrenEnded { .. }
+            | Locked { .. }
+            | Unlocked { .. }
+            | ActionBegun { .. }
+            | ActionFinished { .. } => {}
+        }
+    }
+}

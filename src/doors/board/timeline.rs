@@ -1,0 +1,117 @@
+//! One timeline of a task's events, and of CI's reports and deployments of its commits.
+
+use super::task::verdict;
+use super::widgets::{distance, flag_name, reference, tag, words};
+use crate::domain::Time;
+use crate::domain::command::Spending;
+use crate::domain::event::{Change, Event};
+use crate::domain::evidence::Evidence;
+use crate::doors::http::prose;
+use maud::{Markup, html};
+
+/// What the event's actor did, to follow its name.
+pub fn told(event: &Event) -> Markup {
+    let said =
+        |did: &str, text: Option<&String>| html! { (did) @if let Some(text) = text { blockquote { (words(text)) } } };
+    let to = |did: &str, role: &str, text| html! { (did) " " b { (role) } (said("", text)) };
+    let ids = |ids: Vec<&str>| if ids.len() > 12 { format!("{} entries", ids.len()) } else { ids.join(", ") };
+    match &event.change {
+        Change::Created(_) => said("created the task", None),
+        Change::Offered { offer, reason } => to("offered it to", &offer.to_role, reason.as_ref()),
+        Change::Reassigned { offer, reason, .. } => to("reassigned it to", &offer.to_role, reason.as_ref()),
+        Change::Accepted { .. } => said("accepted", None),
+        Change::Declined(rejection) => said("declined", Some(&rejection.reason)),
+        Change::Withdrawn(rejection) => said("withdrew the offer", Some(&rejection.reason)),
+        Change::Started { .. } => said("started", None),
+        Change::ResultSubmitted(result) => html! {
+            "submitted" @for artifact in &result.artifacts { " " (reference(&artifact.reference)) } (said("", result.summary.as_ref()))
+        },
+        Change::RetestPassed { tested, reason, .. } => {
+            html! { (tag("good", "passed")) " the retest of " (reference(tested)) (said("", reason.as_ref())) }
+        }
+        Change::RetestFailed { reason, .. } => html! { (tag("bad", "failed")) (said(" the retest", Some(reason))) },
+        Change::Asked(pause) => to("asked", &pause.waits_on, Some(&pause.text)),
+        Change::Blocked(pause) => said("is blocked", Some(&pause.text)),
+        Change::Resumed { already_in: Some(id), answer, .. } => {
+            said(&format!("answered that {id} already says so"), answer.as_ref())
+        }
+        Change::Resumed { answer, answers_question, .. } => {
+            said(if *answers_question { "answered" } else { "resumed it" }, answer.as_ref())
+        }
+        Change::Released { reason } => said("released it", Some(reason)),
+        Change::TakenOver => said("took it over", None),
+        Change::Amended { reason, .. } => said("amended its terms", reason.as_ref()),
+        Change::Escalated(escalation) => to("escalated it to", &escalation.to_role, Some(&escalation.reason)),
+        Change::Canceled { reason, .. } => said("canceled it", Some(reason)),
+        Change::Recorded => html! {
+            "recorded " (ids(event.entries.iter().map(|entry| entry.id.as_str()).collect()))
+            @for gone in event.retired.iter().take(12) { (said(&format!(" · {} {}", gone.id, gone.how), gone.why.as_ref())) }
+        },
+        Change::Message(message) => said("said", Some(&message.text)),
+        Change::UsageReported(Spending { seconds: Some(seconds), usage, .. }) if *usage == Default::default() => {
+            said(&format!("ran its agent for {seconds:.0} s"), None)
+        }
+        Change::UsageReported(Spending { usage, .. }) => {
+            said(&format!("spent {} tokens, at a cost of {}", usage.tokens, usage.cost), None)
+        }
+        Change::GateRefused { to_role, reason } => {
+            to("was stopped by its gate from offering it to", to_role, Some(reason))
+        }
+        Change::AttentionRaised(flag) => html! { (tag("warn", flag_name(flag.code))) " " (prose(&flag.detail)) },
+        Change::AttentionCleared { codes } => {
+            html! { "cleared" @for code in codes { " " (tag("plain", flag_name(*code))) } }
+        }
+        Change::AttentionDismissed { codes, reason } => {
+            html! { "dismissed" @for code in codes { " " (tag("plain", flag_name(*code))) } (said("", reason.as_ref())) }
+        }
+        Change::LeaseRenewed => said("is back after a lapse", None),
+        Change::DenialsInherited { denied_actions } => {
+            said(&format!("passed down the parent's denial of {}", denied_actions.join(", ")), None)
+        }
+        Change::DependenciesClosed { task_ids } => said(&format!("saw that {} closed", task_ids.join(", ")), None),
+        Change::ChildrenEnded { ended, open } => {
+            said(&format!("saw that {ended} of {} children have ended", ended + open), None)
+        }
+        Change::Locked { resources, fence } => {
+            said(&format!("locked {} with fence {fence}", resources.join(", ")), None)
+        }
+        Change::Unlocked { resources } => said(&format!("unlocked {}", resources.join(", ")), None),
+        Change::ActionBegun { key, description } => said(&format!("began the outside action {key}"), Some(description)),
+        Change::ActionFinished { key, outcome, detail } => said(&format!("marked {key} as {outcome}"), detail.as_ref()),
+    }
+}
+
+pub fn render(events: &[Event], evidence: &Evidence, now: Time) -> Markup {
+    let item = |at: Time, actor: &str, state: Option<String>, told: Markup, trace: Option<&str>| {
+        let markup = html! {
+            li data-state=[state] {
+                div { b { (actor) } " " (told) @if let Some(trace) = trace { p.soft { "trace " code { (trace) } } } }
+                span.soft { (distance(at, now)) " ago" }
+            }
+        };
+        (at, markup)
+    };
+    let own = events.iter().map(|event| {
+        let trace = event.traceparent.as_deref().and_then(|traceparent| traceparent.split('-').nth(1));
+        item(event.at, &event.actor, event.change.is_step().then(|| event.state.to_string()), told(event), trace)
+    });
+    let reports = evidence.reports.iter().map(|report| {
+        let told = html! {
+            "ran " (report.job()) " on " code { (report.commit) } " " (verdict(report.verdict)) " " (report.totals.passed) " of " (report.totals.tests)
+            @if let Some(run) = &report.reference { " " (reference(run)) }
+        };
+        item(report.at, &report.posted_by, None, told, None)
+    });
+    let deployments = evidence.deployments.iter().map(|deployed| {
+        item(
+            deployed.at,
+            &deployed.posted_by,
+            None,
+            html! { "deployed " code { (deployed.commit) } " to " (reference(&deployed.reference)) },
+            None,
+        )
+    });
+    let mut items: Vec<_> = own.chain(reports).chain(deployments).collect();
+    items.sort_by_key(|(at, _)| *at);
+    html! { ol.timeline { @for (_, item) in items { (item) } } }
+}

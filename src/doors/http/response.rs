@@ -1,0 +1,40 @@
+//! Replies and refusals as HTTP.
+
+use crate::api::reply::{Content, Reply};
+use crate::api::views::Problem;
+use crate::domain::refusal::{Code, Refusal};
+use crate::operations::Operation;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+
+fn respond(status: u16, content_type: &'static str, mut body: String) -> Response {
+    if !body.ends_with('\n') {
+        body.push('\n');
+    }
+    let headers = [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")]
+        .map(|(name, value)| (name, HeaderValue::from_static(value)));
+    (StatusCode::from_u16(status).expect("statuses come from tables"), headers, body).into_response()
+}
+
+pub fn success(operation: &Operation, reply: Reply) -> Response {
+    match reply.content() {
+        Content::Json(json) => respond(operation.status, "application/json", json),
+        Content::Markdown(text) => respond(operation.status, "text/markdown; charset=utf-8", text),
+        Content::Empty => StatusCode::NO_CONTENT.into_response(),
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let code = self.code;
+        let problem = serde_json::to_string(&Problem::from(self)).expect("a problem has only text keys");
+        let mut response = respond(code.status(), "application/problem+json", problem);
+        response.headers_mut().extend(match code {
+            Code::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            Code::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+}

@@ -1,0 +1,137 @@
+//! The MCP door: twelve tools over the table of operations, stateless, in both protocol revisions.
+
+mod tools;
+
+use crate::api::reply::Reply;
+use crate::domain::refusal::{Code, Refusal, Result};
+use crate::doors::http::request::Incoming;
+use crate::ledger::{Call, Ledger};
+use crate::operations::Operation;
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::routing::any;
+use rmcp::model::*;
+use rmcp::service::{RequestContext, RoleServer};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, ServerHandler, ServiceExt};
+use serde_json::{Map, Value};
+use std::sync::{Arc, Mutex};
+
+/// One tool call, as an operation.
+pub struct ToolCall {
+    pub operation: &'static Operation,
+    pub arguments: Map<String, Value>,
+    pub idempotency_key: Option<String>,
+}
+
+/// What carries a tool call out: the ledger in this process, or a client of another.
+pub trait Backend: Clone + Send + Sync + 'static {
+    /// No content reads as null, and Markdown as a string.
+    /// `call` is a refusal if the arguments name no operation.
+    fn perform(&self, call: Result<ToolCall>, request: &Extensions) -> impl Future<Output = Result<Value>> + Send;
+}
+
+#[derive(Clone)]
+struct Door<B>(B);
+
+impl<B: Backend> ServerHandler for Door<B> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("taskledger", env!("CARGO_PKG_VERSION")))
+            .with_instructions(tools::INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::list()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = tools::named(&request.name).ok_or_else(|| {
+            ErrorData::invalid_params(
+                "There is no such tool. Other commands are operations of the tools `command`, `guard` and `read`.",
+                None,
+            )
+        })?;
+        let performing = self.0.perform(tool.call(request.arguments.unwrap_or_default()), &context.extensions);
+        // A claim that nobody is waiting for any more must not go on to take a task.
+        let outcome = context
+            .ct
+            .run_until_cancelled(performing)
+            .await
+            .ok_or_else(|| ErrorData::internal_error("The call was canceled.", None))?;
+        Ok(CallToolResponse::Complete(match outcome {
+            Ok(reply) => CallToolResult::success(vec![ContentBlock::text(tools::success(reply))]),
+            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(tools::refusal(&refusal))]),
+        }))
+    }
+}
+
+/// The authenticated caller, on its way through rmcp to the tool.
+#[derive(Clone)]
+struct Carried(Arc<Mutex<Option<Call>>>);
+
+impl Backend for Ledger {
+    async fn perform(&self, tool_call: Result<ToolCall>, request: &Extensions) -> Result<Value> {
+        let carried =
+            request.get::<Parts>().and_then(|parts| parts.extensions.get::<Carried>()?.0.lock().unwrap().take());
+        let prepared = tool_call.and_then(|ToolCall { operation, arguments, idempotency_key }| {
+            let mut call = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
+            if let Some(key) = idempotency_key {
+                call.set_idempotency_key(&key)?;
+            }
+            Ok((operation, call, arguments))
+        });
+        let (operation, call, arguments) =
+            prepared.inspect_err(|refusal| self.metrics.count_request("mcp", Some(refusal.code), 0.0))?;
+        operation.invoke_flat(self, call, arguments).await.map(Reply::into_value)
+    }
+}
+
+pub fn routes(ledger: &Ledger) -> Router<Ledger> {
+    // Every request needs a bearer token, which a page that rebinds a name to this host cannot have.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .disable_allowed_hosts();
+    let door = Door(ledger.clone());
+    let service = Arc::new(StreamableHttpService::new(
+        move || Ok(door.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    ));
+    let handle = any(move |State(ledger): State<Ledger>, request: Request| async move {
+        let mut incoming = Incoming::new(request);
+        let outcome = async {
+            let call = incoming.authenticate(&ledger).await?;
+            if incoming.is_from_another_site() {
+                return Err(Code::Forbidden.because("Pages on other origins may not call this."));
+            }
+            let body = incoming.bytes(&ledger, &call).await?;
+            let mut request = Request::from_parts(incoming.parts.clone(), Body::from(body));
+            request.extensions_mut().insert(Carried(Arc::new(Mutex::new(Some(call)))));
+            Ok(service.handle(request).await.map(Body::new))
+        };
+        match outcome.await {
+            Ok(response) => incoming.finish("mcp", Ok(response)),
+            Err(refusal) => incoming.turn_away(&ledger, "mcp", refusal),
+        }
+    });
+    Router::new().route("/mcp", handle)
+}
+
+/// Serves standard input and output until the client hangs up.
+pub async fn serve_stdio(backend: impl Backend) -> anyhow::Result<()> {
+    Door(backend).serve((tokio::io::stdin(), tokio::io::stdout())).await?.waiting().await?;
+    Ok(())
+}

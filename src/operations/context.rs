@@ -1,0 +1,113 @@
+//! What a handler is given. Its row decides which of these that is, and nothing else reaches the ledger, so a handler
+//! cannot take a lock that its row did not declare.
+
+use crate::api::requests::Waiting;
+use crate::domain::decide::{Answer, Request};
+use crate::domain::names::TaskId;
+use crate::domain::refusal::{Refusal, Result};
+use crate::domain::team::{Caller, Team};
+use crate::ledger::signals::{Signals, Topic};
+use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, commands};
+use crate::outbound::Outbound;
+use crate::store;
+use crate::store::replies::Key;
+use crate::store::tasks::Visible;
+use sqlx::pool::PoolConnection;
+use sqlx::{PgConnection, Postgres};
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+/// For an operation that locks nothing.
+pub struct Reading {
+    pub call: Call,
+    ledger: Ledger,
+}
+
+impl Reading {
+    pub(super) fn new(ledger: Ledger, call: Call) -> Self {
+        Reading { call, ledger }
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    pub fn now(&self) -> crate::domain::Time {
+        self.ledger.now()
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.ledger.signals
+    }
+
+    pub async fn db(&self) -> Result<PoolConnection<Postgres>> {
+        self.ledger.reader().await
+    }
+
+    /// As of the last half second.
+    pub async fn team(&self) -> Result<Arc<Team>> {
+        self.ledger.team.current().await
+    }
+
+    pub async fn latest_team(&self) -> Result<Arc<Team>> {
+        self.ledger.team.since(Instant::now()).await
+    }
+
+    pub fn wait(&self, topic: Topic, Waiting { wait }: Waiting) -> Wait<'_> {
+        Wait::new(&self.ledger, &self.call, topic, wait)
+    }
+}
+
+/// The task, or the 404 that a hidden one shares with an absent one.
+pub async fn visible_task(db: &mut PgConnection, caller: &Caller, id: &TaskId) -> Result<Visible> {
+    store::tasks::get(db, &caller.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))
+}
+
+/// For an operation that changes a task. The writer locks what the command itself declares.
+pub struct Commanding(pub(super) Reading);
+
+impl Commanding {
+    pub async fn execute(&self, request: Request) -> Result<Answer> {
+        commands::execute(&self.ledger, &self.call, request).await
+    }
+
+    pub fn being_claimed(&self) -> &Mutex<HashSet<TaskId>> {
+        &self.ledger.being_claimed
+    }
+}
+
+/// For an operation that writes anything else, under the lock that its row declares.
+pub struct Writing(pub(super) Reading, pub(super) Locks);
+
+pub type Written<T> = Result<T, NotWritten>;
+
+impl Writing {
+    /// If the request is a repeat, this stops the handler, and the caller gets the first reply.
+    pub async fn begin(&self) -> Written<Transaction> {
+        self.begin_under(self.call.key()).await
+    }
+
+    pub async fn begin_under(&self, key: Option<Key>) -> Written<Transaction> {
+        Transaction::begin(&self.ledger, self.1, &self.call.caller.seat, key).await
+    }
+
+    pub fn outbound(&self) -> &Outbound {
+        &self.ledger.outbound
+    }
+}
+
+impl Deref for Commanding {
+    type Target = Reading;
+    fn deref(&self) -> &Reading {
+        &self.0
+    }
+}
+
+impl Deref for Writing {
+    type Target = Reading;
+    fn deref(&self) -> &Reading {
+        &self.0
+    }
+}

@@ -1,0 +1,146 @@
+//! Following what happens: the feed and the inbox.
+
+use super::paging::{bad_cursor, decode, encode};
+use super::prelude::*;
+use crate::domain::Time;
+use crate::domain::summary::Summary;
+use crate::ledger::Ledger;
+use crate::ledger::signals::Topic;
+use crate::store::feed::{FeedRow, Mark};
+use crate::store::listing::Urgency;
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use std::time::{Duration, Instant};
+
+/// How much of the feed one query looks through for a reader that sees little of it.
+const STRIDE: i64 = 50_000;
+const SCAN_TIME: Duration = Duration::from_secs(10);
+
+pub(super) fn rows() -> Vec<Operation> {
+    let of_feed = "The feed of events on the tasks that you may see; SSE with `Accept: text/event-stream`";
+    vec![
+        row("inbox", "GET /inbox", Callers::AnyToken, "What waits on your role, most urgent first").reads(inbox),
+        row("events", "GET /events", Callers::AnyToken, of_feed).reads(events),
+    ]
+}
+
+/// A cursor from which the feed has every event that is not yet committed, and perhaps a few that are.
+pub fn current_cursor(ledger: &Ledger) -> String {
+    cursor_of(ledger.signals.relayed.borrow().1)
+}
+
+fn cursor_of(Mark { position, at }: Mark) -> String {
+    format!("{position}-{:x}", at.timestamp_micros())
+}
+
+pub fn notice(FeedRow { mark, task_id, seq, version, kind, state, actor }: FeedRow) -> Notice {
+    Notice { task_id, seq, version, kind, state, actor, at: mark.at, cursor: cursor_of(mark) }
+}
+
+async fn mark_of(db: &mut PgConnection, cursor: &str) -> Result<Mark> {
+    let parse = |(position, at): (&str, &str)| {
+        Some(Mark {
+            position: position.parse().ok()?,
+            at: Time::from_timestamp_micros(i64::from_str_radix(at, 16).ok()?)?,
+        })
+    };
+    let mark = cursor.split_once('-').and_then(parse).ok_or_else(bad_cursor)?;
+    if store::feed::mark_at(db, mark.position).await? != mark {
+        return Err(Refusal::invalid(
+            "The cursor points to an event that this ledger does not have, as after a restore from a backup. Start again without it.",
+        ));
+    }
+    Ok(mark)
+}
+
+#[derive(Serialize, Deserialize)]
+struct InboxCursor {
+    /// The feed's cursor up to which the caller knows of everything.
+    seen: Option<String>,
+    /// Partway through a listing: the feed's head when it began, and the last task shown.
+    partway: Option<(String, Urgency)>,
+}
+
+async fn events(reading: Reading, query: Following, _: Nothing) -> Result<Page<Notice>> {
+    let mut wait = reading.wait(Topic::Feed, query.waiting);
+    // A stream calls this again and again, as the caller that opened it.
+    wait.reauthenticate().await?;
+    if query.waiting.wait == 0.0 {
+        reading.signals().published().await;
+    }
+    let mut reached = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
+        Some(cursor) if cursor == "now" => reading.signals().published().await,
+        Some(cursor) => mark_of(&mut *reading.db().await?, cursor).await?,
+        None => Mark::default(),
+    };
+    let mut scanning_since = Instant::now();
+    loop {
+        let mut db = reading.db().await?;
+        let from = reached.position;
+        let end = store::feed::mark_at(&mut db, reached.position + STRIDE).await?;
+        let entries =
+            store::feed::between(&mut db, &wait.caller.visibility, (from, end.position), query.paging.size()).await?;
+        drop(db);
+        reached = entries.get(query.paging.size() as usize - 1).map_or(end, |last| last.mark);
+        if entries.is_empty() && end.position == from + STRIDE && scanning_since.elapsed() < SCAN_TIME {
+            continue;
+        }
+        if !entries.is_empty() || end.position == from + STRIDE || !wait.for_signal().await? {
+            return Ok(Page {
+                items: entries.into_iter().map(notice).collect(),
+                next_cursor: Some(cursor_of(reached)),
+            });
+        }
+        scanning_since = Instant::now();
+    }
+}
+
+/// Passed as `after`, the cursor gives the rest of the listing and then whatever is new. Passed as `cursor`, it
+/// pages like any list's and ends in null.
+async fn inbox(reading: Reading, query: Following, _: Nothing) -> Result<Page<Summary>> {
+    let role = &reading.caller().role;
+    let mut wait = reading.wait(Topic::Role(role.clone()), query.waiting);
+    let only_paging = query.after.is_none() && query.paging.cursor.is_some();
+    let head = reading.signals().published().await;
+    let cursor = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
+        Some(cursor) if cursor == "now" => Some(InboxCursor { seen: Some(cursor_of(head)), partway: None }),
+        cursor => decode(cursor)?,
+    };
+    let InboxCursor { mut seen, mut partway } = cursor.unwrap_or(InboxCursor { seen: None, partway: None });
+    if only_paging && partway.is_none() {
+        return Ok(Page { items: vec![], next_cursor: None });
+    }
+    loop {
+        let mut db = reading.db().await?;
+        let (head, last) = match partway.take() {
+            Some((head, last)) => (mark_of(&mut db, &head).await?, Some(last)),
+            None => (store::feed::head(&mut db).await?, None),
+        };
+        let news = match &seen {
+            Some(seen) => Some((mark_of(&mut db, seen).await?.position, head.position)),
+            None => None,
+        };
+        // After a long absence, listing all that waits is cheaper than finding what is new among it.
+        let news = news.filter(|(from, to)| to - from <= STRIDE);
+        let size = query.paging.size() as usize;
+        let was_partway = last.is_some();
+        let mut tasks =
+            store::listing::inbox(&mut db, &wait.caller.visibility, role, news, last, size as u32 + 1).await?;
+        drop(db);
+        if tasks.len() > size {
+            tasks.truncate(size);
+            partway = tasks.last().map(|row| (cursor_of(head), (row.priority, row.created_at, row.id.clone())));
+        } else {
+            seen = Some(cursor_of(head));
+        }
+        if tasks.is_empty() && !only_paging && (was_partway || wait.for_signal().await?) {
+            continue;
+        }
+        let team = reading.team().await?;
+        let visible = tasks.iter().filter_map(|row| row.task.as_ref());
+        return Ok(Page {
+            items: visible.map(|task| Summary::of(task, &wait.caller, &team)).collect(),
+            next_cursor: (!only_paging || partway.is_some()).then(|| encode(&InboxCursor { seen, partway })),
+        });
+    }
+}

@@ -1,0 +1,101 @@
+//! Connections, transactions and the locks that they start with, and what their errors mean.
+
+use super::Result;
+use super::schema::FORMAT;
+use anyhow::Context;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, PgTransaction};
+use std::time::Duration;
+
+const PING_LIMIT: Duration = Duration::from_secs(5);
+/// Every query here has an index, which the planner would pass over where it misjudges a range or a tag.
+/// Passing a table scan over costs so much on paper that it would set off the JIT compiler.
+const ON_INDEXES: &str = "set local enable_seqscan = off; set local jit = off";
+
+pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
+    async fn ping(connection: &mut PgConnection) -> Result<bool> {
+        let answered = tokio::time::timeout(PING_LIMIT, connection.ping()).await;
+        answered.map_err(|_| sqlx::Error::PoolTimedOut)?.map(|()| true)
+    }
+    PgPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(Duration::from_secs(5))
+        .test_before_acquire(false)
+        .before_acquire(|connection, idle| {
+            Box::pin(
+                async move { if idle.idle_for > Duration::from_secs(1) { ping(connection).await } else { Ok(true) } },
+            )
+        })
+        // The pool's own ping on release has no time limit, so a stalled connection would keep its slot for ever.
+        .after_release(|connection, _| Box::pin(ping(connection)))
+        .connect_lazy_with(plain(options))
+}
+
+/// PgBouncer refuses this start-up parameter, and no column is a float.
+fn plain(options: &PgConnectOptions) -> PgConnectOptions {
+    options.clone().extra_float_digits(None)
+}
+
+pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
+    let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(&plain(options))).await;
+    let place = || format!("cannot connect to PostgreSQL at {}:{}", options.get_host(), options.get_port());
+    connecting.with_context(place)?.map_err(|error| anyhow::anyhow!("{error}")).with_context(place)
+}
+
+/// Whom a writing transaction keeps out until it ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exclusion {
+    Nobody,
+    /// Writes that span tasks. Ordinary writes take this, and run side by side.
+    SpanningWrites,
+    /// Every other write to tasks. It begins a new epoch, which voids whatever was read before it.
+    AllWrites,
+    OtherWebhookChanges,
+    OtherRelays,
+    OtherIndexers,
+    OtherTracers,
+}
+
+/// The time limits keep a replica that stalls mid-transaction from holding up the others for long.
+pub fn begin_statement(exclusion: Exclusion) -> AssertSqlSafe<String> {
+    let (lock, lock_seconds, idle_seconds) = match exclusion {
+        Exclusion::Nobody => ("", 3, 5),
+        Exclusion::SpanningWrites => ("select pg_advisory_xact_lock_shared(7420, 1);", 3, 5),
+        Exclusion::AllWrites => {
+            ("select pg_advisory_xact_lock(7420, 1); update taskledger.ledger_state set epoch = epoch + 1;", 3, 5)
+        }
+        Exclusion::OtherRelays => ("select pg_advisory_xact_lock(7420, 2);", 3, 5),
+        Exclusion::OtherIndexers => ("select pg_advisory_xact_lock(7420, 3);", 300, 10),
+        Exclusion::OtherWebhookChanges => ("select pg_advisory_xact_lock(7420, 4);", 3, 5),
+        Exclusion::OtherTracers => ("select pg_advisory_xact_lock(7420, 5);", 60, 60),
+    };
+    AssertSqlSafe(format!(
+        "begin isolation level read committed; {ON_INDEXES}; set local lock_timeout = '{lock_seconds}s';
+        set local idle_in_transaction_session_timeout = '{idle_seconds}s'; {lock} select taskledger.require_format({FORMAT})"
+    ))
+}
+
+/// Every write is made in one of these, but for a batch of commands that takes one statement.
+pub async fn begin(connection: &mut PgConnection, exclusion: Exclusion) -> Result<PgTransaction<'_>> {
+    connection.begin_with(begin_statement(exclusion)).await
+}
+
+/// For a read that walks an index until it has enough.
+pub(super) async fn begin_scan(connection: &mut PgConnection) -> Result<PgTransaction<'_>> {
+    connection.begin_with(AssertSqlSafe(format!("begin isolation level read committed read only; {ON_INDEXES}"))).await
+}
+
+pub(super) fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
+}
+
+/// What was read has changed, a key was taken, or there was a deadlock. A second try under locks will do better.
+pub fn is_race(error: &sqlx::Error) -> bool {
+    has_code(error, &["23505", "40"])
+}
+
+/// Bad data, a constraint, a race, a limit or a locked row, as opposed to the database being gone.
+pub fn may_be_one_commands_fault(error: &sqlx::Error) -> bool {
+    has_code(error, &["22", "23", "40", "54", "55P03"]) || matches!(error, sqlx::Error::Decode(_))
+}
