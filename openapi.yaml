@@ -223,6 +223,15 @@ paths:
                     maxLength: 256
                   description: The artifact types that a result needs; `commit` and `test_report` by default.
                   maxItems: 32
+                required_jobs:
+                  type: array
+                  items:
+                    type: string
+                    format: line
+                    minLength: 1
+                    maxLength: 256
+                  description: The CI jobs that must pass; those of the submitter's role by default.
+                  maxItems: 64
                 priority:
                   type: integer
                   format: uint8
@@ -367,6 +376,7 @@ paths:
             - OFFERED
             - ACCEPTED
             - IN_PROGRESS
+            - AWAITING_CI
             - READY_FOR_RETEST
             - NEEDS_INFO
             - BLOCKED
@@ -1025,6 +1035,10 @@ paths:
                 summary:
                   type: string
                   description: What was done.
+                await_ci:
+                  type: boolean
+                  description: If CI has not finished, the ledger holds the result until it has.
+                  default: false
                 transition:
                   type: string
                   enum:
@@ -1094,11 +1108,20 @@ paths:
                   type: boolean
                   description: True closes the task. False sends it back to its holder.
                 tested:
-                  type: string
-                  minLength: 1
+                  anyOf:
+                  - anyOf:
+                    - type: string
+                      minLength: 1
+                    - type: array
+                      items:
+                        type: string
+                        minLength: 1
+                      minItems: 1
+                      maxItems: 256
+                    description: One text, with commas between several names, or a list.
                   description: >-
-                    The result's commit or a deployment of it; any of its artifacts if it has no
-                    commit. Required to pass.
+                    Each commit of the result, or a deployment of it. Required to pass a result
+                    that has one.
                 criteria_met:
                   type: array
                   items:
@@ -1694,6 +1717,15 @@ paths:
                     maxLength: 256
                   description: The artifact types that a result needs; `commit` and `test_report` by default.
                   maxItems: 32
+                required_jobs:
+                  type: array
+                  items:
+                    type: string
+                    format: line
+                    minLength: 1
+                    maxLength: 256
+                  description: The CI jobs that must pass; those of the submitter's role by default.
+                  maxItems: 64
                 priority:
                   type: integer
                   format: uint8
@@ -2651,6 +2683,7 @@ paths:
                   - deployed_without_result
                   - lock_held
                   - overdue
+                  - ci_silent
                   description: The flag to dismiss; all of them if absent.
                 reason:
                   type: string
@@ -3277,7 +3310,7 @@ paths:
   /reports:
     post:
       operationId: report
-      summary: Upload a JUnit XML, TRX, TAP or CTRF test report for a commit
+      summary: Upload a job's test reports for a commit, or say that it is running
       parameters:
       - name: commit
         in: query
@@ -3290,7 +3323,7 @@ paths:
       - name: name
         in: query
         required: true
-        description: The CI job. Only a later pass of the same job replaces a failure.
+        description: The CI job. Only a later attempt of the same job clears a failure.
         schema:
           type: string
           format: line
@@ -3302,6 +3335,40 @@ paths:
         description: Which part of the job this is, as `1/3`.
         schema:
           type: string
+      - name: variant
+        in: query
+        required: false
+        description: Tells apart jobs of one name, as their workflows do.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
+      - name: run
+        in: query
+        required: false
+        description: The number of the pipeline or workflow run.
+        schema:
+          type: integer
+          format: uint64
+          minimum: 0
+      - name: attempt
+        in: query
+        required: false
+        description: Rises with each re-run. Reports of one run and attempt never replace each other.
+        schema:
+          type: integer
+          format: uint64
+          minimum: 0
+      - name: fingerprint
+        in: query
+        required: false
+        description: Says which of several such reports a later attempt is of.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
       - name: ref
         in: query
         required: false
@@ -3315,6 +3382,45 @@ paths:
         schema:
           type: integer
           format: int64
+      - name: files
+        in: query
+        required: false
+        description: "What the body is: one report (the default), a tar archive of several, or nothing."
+        schema:
+          type: string
+          enum:
+          - one
+          - tar
+          - none
+      - name: missing
+        in: query
+        required: false
+        description: Why a file of the job is not in the body. The job then cannot pass.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
+      - name: running
+        in: query
+        required: false
+        description: >-
+          Says that the job has started and not ended. Repeat it at least every 3
+          minutes, with the same `key`.
+        schema:
+          type: boolean
+          default: false
+      - name: key
+        in: query
+        required: false
+        description: >-
+          Any text that is new for each invocation. It ties the job's result to its
+          `running` calls.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
       - $ref: "#/components/parameters/Instance"
       - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
@@ -3408,10 +3514,50 @@ paths:
                 $ref: "#/components/schemas/Deployment"
         default:
           $ref: "#/components/responses/Problem"
+  /merges:
+    post:
+      operationId: merged
+      summary: Say what a commit became in a squash or a rebase
+      parameters:
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                commit:
+                  type: string
+                  format: commit
+                  pattern: "[0-9a-fA-F]{7,64}$"
+                  description: The commit as it was submitted, such as a pull request's head.
+                as:
+                  type: string
+                  format: commit
+                  pattern: "[0-9a-fA-F]{7,64}$"
+                  description: The commit that it became.
+              required:
+              - commit
+              - as
+            example:
+              commit: 4d7e9b1
+              as: 90c2f5e
+      responses:
+        "201":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Merge"
+        default:
+          $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/evidence":
     get:
       operationId: evidence
-      summary: CI's reports and deployments of every commit that a task has named
+      summary: CI's reports, deployments and merges of every commit that a task has named
       parameters:
       - name: task_id
         in: path
@@ -3742,6 +3888,18 @@ paths:
                       maxItems: 256
                   description: Its authority while it retests.
                   default: {}
+                required_jobs:
+                  type: array
+                  items:
+                    type: string
+                    format: line
+                    minLength: 1
+                    maxLength: 256
+                  description: >-
+                    The CI jobs that must pass for each commit that it submits, unless the task
+                    lists its own.
+                  maxItems: 64
+                  default: []
                 instructions:
                   type: string
                   minLength: 1
@@ -3965,6 +4123,18 @@ paths:
                             maxItems: 256
                         description: Its authority while it retests.
                         default: {}
+                      required_jobs:
+                        type: array
+                        items:
+                          type: string
+                          format: line
+                          minLength: 1
+                          maxLength: 256
+                        description: >-
+                          The CI jobs that must pass for each commit that it submits, unless the task
+                          lists its own.
+                        maxItems: 64
+                        default: []
                       instructions:
                         type: string
                         minLength: 1
@@ -4667,6 +4837,7 @@ components:
       - OFFERED
       - ACCEPTED
       - IN_PROGRESS
+      - AWAITING_CI
       - READY_FOR_RETEST
       - NEEDS_INFO
       - BLOCKED
@@ -4699,6 +4870,7 @@ components:
       - deployed_without_result
       - lock_held
       - overdue
+      - ci_silent
     Verb:
       type: string
       enum:
@@ -5147,6 +5319,13 @@ components:
           type: array
           items:
             type: string
+        required_jobs:
+          type:
+          - array
+          - "null"
+          items:
+            type: string
+          description: Null where the submitter's role decides.
         labels:
           type: object
           additionalProperties:
@@ -5416,16 +5595,31 @@ components:
         reviewer:
           type: string
           description: "The role that the retest waits on: the verifier, or a human if that would be self-review."
+        required_jobs:
+          type: array
+          items:
+            type: string
+          description: "The CI jobs that must pass: the task's, or else those of the submitter's role."
         evidence:
           anyOf:
           - $ref: "#/components/schemas/Proof"
           - type: "null"
-          description: "`claimed` on the submitter's word alone; `verified` once CI has passed every shard."
+          description: "`claimed` on the submitter's word alone; `verified` once every job that CI is known to run has passed."
+        tests:
+          type:
+          - string
+          - "null"
+          description: The same in words, with the jobs that it rests on or still needs.
         reports:
           type: array
           items:
-            $ref: "#/components/schemas/Report"
-          description: CI's standing reports for its commits.
+            $ref: "#/components/schemas/JobView"
+          description: The report that each job's status rests on.
+        merges:
+          type: array
+          items:
+            $ref: "#/components/schemas/Merge"
+          description: What its commits were merged as.
         deployments:
           type: array
           items:
@@ -5437,6 +5631,7 @@ components:
       - token_id
       - reviewer
       - reports
+      - merges
       - deployments
     Artifact:
       type: object
@@ -5468,7 +5663,7 @@ components:
       - verified
       - failing
       description: How far a result's tests can be trusted.
-    Report:
+    JobView:
       type: object
       properties:
         id:
@@ -5482,6 +5677,36 @@ components:
           anyOf:
           - $ref: "#/components/schemas/Shard"
           - type: "null"
+        variant:
+          type:
+          - string
+          - "null"
+          format: line
+          minLength: 1
+          maxLength: 256
+          description: Tells apart jobs of one name, as their workflows do.
+        run:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: The number of the pipeline or workflow run.
+        attempt:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: Rises with each re-run. Reports of one run and attempt never replace each other.
+        fingerprint:
+          type:
+          - string
+          - "null"
+          format: line
+          minLength: 1
+          maxLength: 256
+          description: Says which of several such reports a later attempt is of.
         ref:
           type:
           - string
@@ -5517,19 +5742,31 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Failure"
-          description: The first few.
+          description: The first few. With `no_evidence`, the files that could not be read.
         sha256:
           type: string
-          description: Of the uploaded file, which is not kept.
+          description: Of the upload, which is not kept.
         posted_by:
           type: string
+        started_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When the job said that it had started, if it did.
         at:
           type: string
           format: date-time
+          description: When it was last heard from.
         traceparent:
           type:
           - string
           - "null"
+        status:
+          $ref: "#/components/schemas/JobStatus"
+        passed_only_on_rerun:
+          type: boolean
+          description: An earlier attempt failed on the same commit.
       required:
       - id
       - commit
@@ -5544,6 +5781,9 @@ components:
       - sha256
       - posted_by
       - at
+      - status
+      - passed_only_on_rerun
+      description: What tells one invocation of a job from another.
     Shard:
       type: object
       properties:
@@ -5564,6 +5804,8 @@ components:
       - pass
       - fail
       - no_evidence
+      - running
+      - lost
     Failure:
       type: object
       properties:
@@ -5574,6 +5816,43 @@ components:
       required:
       - name
       - message
+    JobStatus:
+      oneOf:
+      - type: string
+        enum:
+        - running
+        - failed
+        - passed
+      - type: string
+        const: succeeded
+        description: It exited with 0, and passed no test case.
+      - type: string
+        const: unfinished
+        description: It was lost, or a file that it should have written is missing.
+      - type: string
+        const: empty
+        description: It has neither a test case nor an exit code.
+    Merge:
+      type: object
+      properties:
+        id:
+          type: string
+        commit:
+          type: string
+        as:
+          type: string
+        posted_by:
+          type: string
+        at:
+          type: string
+          format: date-time
+      required:
+      - id
+      - commit
+      - as
+      - posted_by
+      - at
+      description: A squash or a rebase, by which one commit came to stand for another.
     Deployment:
       type: object
       properties:
@@ -6075,6 +6354,32 @@ components:
         properties:
           type:
             type: string
+            const: result_held
+          data:
+            $ref: "#/components/schemas/Submission"
+        required:
+        - type
+        - data
+        description: The result waits for CI. The ledger submits it once its evidence is whole.
+      - type: object
+        properties:
+          type:
+            type: string
+            const: ci_failed
+          data:
+            type: object
+            properties:
+              reason:
+                type: string
+            required:
+            - reason
+        required:
+        - type
+        - data
+      - type: object
+        properties:
+          type:
+            type: string
             const: result_submitted
           data:
             $ref: "#/components/schemas/Submission"
@@ -6090,6 +6395,7 @@ components:
             type: object
             properties:
               tested:
+                description: Empty if the result has no commit, and the verifier named nothing.
                 type: string
               criteria_met:
                 type: array
@@ -6553,6 +6859,13 @@ components:
           type: array
           items:
             type: string
+        required_jobs:
+          type:
+          - array
+          - "null"
+          items:
+            type: string
+          description: Absent where the submitter's role decides.
         priority:
           type: integer
           format: uint8
@@ -6671,6 +6984,11 @@ components:
         reviewer:
           type: string
           description: "The role that the retest waits on: the verifier, or a human if that would be self-review."
+        required_jobs:
+          type: array
+          items:
+            type: string
+          description: "The CI jobs that must pass: the task's, or else those of the submitter's role."
       required:
       - artifacts
       - submitted_by
@@ -6685,6 +7003,7 @@ components:
       - authority
       - verifier
       - required_evidence
+      - required_jobs
       - priority
       - labels
       - max_hops
@@ -7213,6 +7532,120 @@ components:
       - came_back
       - tokens
       - cost
+    Report:
+      type: object
+      properties:
+        id:
+          type: string
+        commit:
+          type: string
+        name:
+          type: string
+          description: The CI job.
+        shard:
+          anyOf:
+          - $ref: "#/components/schemas/Shard"
+          - type: "null"
+        variant:
+          type:
+          - string
+          - "null"
+          format: line
+          minLength: 1
+          maxLength: 256
+          description: Tells apart jobs of one name, as their workflows do.
+        run:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: The number of the pipeline or workflow run.
+        attempt:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: Rises with each re-run. Reports of one run and attempt never replace each other.
+        fingerprint:
+          type:
+          - string
+          - "null"
+          format: line
+          minLength: 1
+          maxLength: 256
+          description: Says which of several such reports a later attempt is of.
+        ref:
+          type:
+          - string
+          - "null"
+        exit_code:
+          type:
+          - integer
+          - "null"
+          format: int64
+        verdict:
+          $ref: "#/components/schemas/Verdict"
+        tests:
+          type: integer
+          format: uint64
+          minimum: 0
+        passed:
+          type: integer
+          format: uint64
+          minimum: 0
+        failed:
+          type: integer
+          format: uint64
+          minimum: 0
+        errored:
+          type: integer
+          format: uint64
+          minimum: 0
+        skipped:
+          type: integer
+          format: uint64
+          minimum: 0
+        failures:
+          type: array
+          items:
+            $ref: "#/components/schemas/Failure"
+          description: The first few. With `no_evidence`, the files that could not be read.
+        sha256:
+          type: string
+          description: Of the upload, which is not kept.
+        posted_by:
+          type: string
+        started_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When the job said that it had started, if it did.
+        at:
+          type: string
+          format: date-time
+          description: When it was last heard from.
+        traceparent:
+          type:
+          - string
+          - "null"
+      required:
+      - id
+      - commit
+      - name
+      - verdict
+      - tests
+      - passed
+      - failed
+      - errored
+      - skipped
+      - failures
+      - sha256
+      - posted_by
+      - at
+      description: What tells one invocation of a job from another.
     ReportPage:
       type: object
       properties:
@@ -7240,10 +7673,15 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Deployment"
+        merges:
+          type: array
+          items:
+            $ref: "#/components/schemas/Merge"
       required:
       - reports
       - deployments
-      description: Reports and deployments, each oldest first.
+      - merges
+      description: Reports, deployments and merges, each oldest first.
     DeliveryPage:
       type: object
       properties:
@@ -7439,6 +7877,18 @@ components:
           $ref: "#/components/schemas/Scope"
           description: Its authority while it retests.
           default: {}
+        required_jobs:
+          type: array
+          items:
+            type: string
+            format: line
+            minLength: 1
+            maxLength: 256
+          description: >-
+            The CI jobs that must pass for each commit that it submits, unless the task
+            lists its own.
+          maxItems: 64
+          default: []
         instructions:
           type:
           - string

@@ -2,7 +2,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    if let (Ok(findings), _) = taskledger::reports::read(file) {
+    if let Ok(taskledger::reports::Upload { findings, .. }) = taskledger::reports::read_one(file) {
         let totals = findings.totals;
         assert_eq!(totals.tests, totals.passed + totals.failed + totals.errored + totals.skipped);
         assert!(

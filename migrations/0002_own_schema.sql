@@ -44,6 +44,21 @@ create table flag (
     primary key (role, priority, created_at, task_id)
 );
 
+-- A job that has said that it is running is open until its result comes, under the same key. `lost_at` is when it
+-- will have been silent for too long.
+alter table report add key text collate "C", add is_open boolean not null default false, add lost_at timestamptz;
+create index report_lost_at on report (lost_at) where lost_at is not null;
+
+-- A commit that was squashed or rebased into another.
+create table merged (
+    number bigint generated always as identity,
+    commit_prefix text collate "C" not null,
+    successor_prefix text collate "C" not null,
+    doc text not null,
+    primary key (commit_prefix, number)
+);
+create index merged_successor on merged (successor_prefix);
+
 -- How far tasks' traces have been exported. It has a row from the first time that a replica runs with tracing on.
 create table traced (
     only_row boolean primary key default true check (only_row),

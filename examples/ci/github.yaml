@@ -1,19 +1,40 @@
 # .github/workflows/test.yaml. The runner needs `taskledger` on its PATH; curl.sh does without it.
 name: test
-on: [push, pull_request]
+on:
+  push:
+    branches: [main]
+  pull_request:
+  # Unlike `pull_request`, this has the secrets for a fork's merge. Its job checks nothing out.
+  pull_request_target:
+    types: [closed]
+env:
+  TASKLEDGER_URL: ${{ vars.TASKLEDGER_URL }}
 jobs:
   test:
+    if: github.event_name != 'pull_request_target'
     runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.13", "3.14"]
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
         with:
-          # Test the commit that an agent will submit, not the pull request's merge commit.
-          ref: ${{ github.event.pull_request.head.sha || github.sha }}
-      - id: tests
-        run: pytest --junitxml=junit.xml
-      # In a matrix, add --name with the matrix's values, or one leg's pass replaces another's failure.
-      - if: ${{ !cancelled() }}
-        run: taskledger report junit.xml --exit-code ${{ steps.tests.outcome == 'success' && '0' || '1' }}
+          python-version: ${{ matrix.python }}
+      - run: pip install pytest
+      # With the leg's number, the ledger also waits for the legs that have not started.
+      - run: taskledger report junit.xml --shard "$((LEG + 1))/$LEGS" -- pytest --junitxml=junit.xml
         env:
-          TASKLEDGER_URL: ${{ vars.TASKLEDGER_URL }}
           TASKLEDGER_TOKEN: ${{ secrets.TASKLEDGER_CI_TOKEN }}
+          LEG: ${{ strategy.job-index }}
+          LEGS: ${{ strategy.job-total }}
+  merged:
+    if: github.event.pull_request.merged
+    runs-on: ubuntu-latest
+    steps:
+      - run: taskledger merged "$OLD" --as "$NEW"
+        env:
+          TASKLEDGER_TOKEN: ${{ secrets.TASKLEDGER_CI_TOKEN }}
+          OLD: ${{ github.event.pull_request.head.sha }}
+          NEW: ${{ github.event.pull_request.merge_commit_sha }}

@@ -1,7 +1,16 @@
 # .gitlab-ci.yml, with TASKLEDGER_URL and a masked TASKLEDGER_TOKEN among the project's variables.
-# `taskledger report` sends a merge request's source commit, and takes the shard from `parallel`.
+# The image needs `taskledger`, git, curl and jq. `parallel` and `parallel:matrix` need no flag.
 test:
   script:
-    - status=0; pytest --junitxml=junit.xml || status=$?
-    - taskledger report junit.xml --exit-code "$status"
-    - exit "$status"
+    - taskledger report junit.xml -- pytest --junitxml=junit.xml
+
+merged:
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - >
+      curl --silent --show-error --fail --header "JOB-TOKEN: $CI_JOB_TOKEN" --output requests.json
+      "$CI_API_V4_URL/projects/$CI_PROJECT_ID/repository/commits/$CI_COMMIT_SHA/merge_requests"
+    - >
+      for old in $(jq -r '.[] | select(.state == "merged") | .sha' requests.json); do
+      taskledger merged "$old" --as "$CI_COMMIT_SHA"; done

@@ -3,7 +3,7 @@
 use super::views::*;
 use crate::domain::authority::Ruling;
 use crate::domain::decide::Answer;
-use crate::domain::evidence::{Deployment, Evidence, Report};
+use crate::domain::evidence::{Deployment, Evidence, Merge, Report};
 use crate::to_json;
 use serde::Serialize;
 use serde_json::Value;
@@ -29,7 +29,7 @@ macro_rules! json_views {
     };
 }
 
-json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Evidence);
+json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
 json_views!(LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
 
 impl<T: Serialize + Send + 'static> View for Page<T> {

@@ -1,5 +1,6 @@
 //! Path and query parameters, and the bodies that are not a domain command's.
 
+use crate::domain::evidence::Invocation;
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::scope::Scope;
 use crate::domain::task::State;
@@ -248,16 +249,48 @@ pub struct ReportQuery {
     /// The commit that was tested.
     #[schemars(with = "Commit")]
     pub commit: String,
-    /// The CI job. Only a later pass of the same job replaces a failure.
+    /// The CI job. Only a later attempt of the same job clears a failure.
     #[schemars(with = "Line")]
     pub name: String,
     /// Which part of the job this is, as `1/3`.
     pub shard: Option<String>,
+    #[serde(flatten)]
+    pub invocation: Invocation,
     /// A link to the run.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
     /// The test runner's. Anything but 0 is a failure, whatever the file says.
     pub exit_code: Option<i64>,
+    /// What the body is: one report (the default), a tar archive of several, or nothing.
+    pub files: Option<Files>,
+    /// Why a file of the job is not in the body. The job then cannot pass.
+    #[schemars(with = "Option<Line>")]
+    pub missing: Option<String>,
+    /// Says that the job has started and not ended. Repeat it at least every 3 minutes, with the same `key`.
+    #[serde(default)]
+    pub running: bool,
+    /// Any text that is new for each invocation. It ties the job's result to its `running` calls.
+    #[schemars(with = "Option<Line>")]
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Files {
+    One,
+    Tar,
+    None,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NewMerge {
+    /// The commit as it was submitted, such as a pull request's head.
+    #[schemars(with = "Commit")]
+    pub commit: String,
+    /// The commit that it became.
+    #[serde(rename = "as")]
+    #[schemars(with = "Commit")]
+    pub successor: String,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

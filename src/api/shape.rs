@@ -210,7 +210,9 @@ impl Shape {
             (Shape::Record(fields), Value::Object(members)) => {
                 fields.iter().any(|field| members.contains_key(&field.name))
             }
-            (Shape::Map(..), Value::Object(_)) | (Shape::Text { .. }, Value::String(_)) => true,
+            (Shape::Map(..), Value::Object(_))
+            | (Shape::List(..), Value::Array(_))
+            | (Shape::Text { .. }, Value::String(_)) => true,
             _ => false,
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::domain::Time;
 use crate::domain::authority::holder_scope;
-use crate::domain::evidence::{Deployment, Evidence, Proof, Report};
+use crate::domain::evidence::{Deployment, Evidence, Job, JobStatus, Merge, Proof, Report};
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::pack::Pack;
 use crate::domain::packet::Sentiment;
@@ -108,6 +108,8 @@ pub struct TaskView {
     pub actions: Vec<Action>,
     pub locks: Vec<Lock>,
     pub required_evidence: Vec<String>,
+    /// Null where the submitter's role decides.
+    pub required_jobs: Option<Vec<String>>,
     pub labels: BTreeMap<String, String>,
     pub max_hops: u32,
     pub bounces: u32,
@@ -129,12 +131,45 @@ pub struct TaskView {
 pub struct ResultView {
     #[serde(flatten)]
     pub submission: Submission,
-    /// `claimed` on the submitter's word alone; `verified` once CI has passed every shard.
+    /// `claimed` on the submitter's word alone; `verified` once every job that CI is known to run has passed.
     pub evidence: Option<Proof>,
-    /// CI's standing reports for its commits.
-    pub reports: Vec<Report>,
+    /// The same in words, with the jobs that it rests on or still needs.
+    pub tests: Option<String>,
+    /// The report that each job's status rests on.
+    pub reports: Vec<JobView>,
+    /// What its commits were merged as.
+    pub merges: Vec<Merge>,
     /// Where its commits run now.
     pub deployments: Vec<Deployment>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobView {
+    #[serde(flatten)]
+    pub report: Report,
+    pub status: JobStatus,
+    /// An earlier attempt failed on the same commit.
+    pub passed_only_on_rerun: bool,
+}
+
+impl ResultView {
+    fn of(submission: Submission, evidence: &Evidence) -> Self {
+        let assessment = evidence.assess(&submission);
+        let commits = submission.commits();
+        let view = |job: &Job| JobView {
+            report: job.standing().clone(),
+            status: job.status(),
+            passed_only_on_rerun: job.passed_only_on_rerun(),
+        };
+        ResultView {
+            evidence: assessment.proof(),
+            tests: assessment.explained(),
+            reports: assessment.jobs.iter().map(view).collect(),
+            merges: evidence.merges_of(&commits).cloned().collect(),
+            deployments: evidence.live_deployments(&commits).cloned().collect(),
+            submission,
+        }
+    }
 }
 
 /// A task with all that is known about it.
@@ -148,12 +183,7 @@ pub struct Dossier {
 
 impl TaskView {
     pub fn of(Dossier { task, record, children, evidence }: Dossier, caller: &Caller, team: &Team) -> Self {
-        let result = task.result.clone().map(|submission| ResultView {
-            evidence: evidence.proof(&submission),
-            reports: evidence.standing(&submission.commits()).into_iter().cloned().collect(),
-            deployments: evidence.running(&submission.commits()).cloned().collect(),
-            submission,
-        });
+        let result = task.result.clone().map(|submission| ResultView::of(submission, &evidence));
         TaskView {
             summary: Summary::of(&task, caller, team),
             trace_id: hex::encode(trace_id(&task.id, task.created_at)),
@@ -185,6 +215,7 @@ impl TaskView {
             actions: record.actions,
             locks: task.locks,
             required_evidence: task.terms.required_evidence,
+            required_jobs: task.terms.required_jobs,
             labels: task.terms.labels,
             max_hops: task.terms.max_hops,
             bounces: task.counts.bounces,

@@ -19,7 +19,8 @@ const GROUPS: [(&str, &str); 6] = [
 ];
 
 /// Fields that read well without their flag, after the path's.
-const BARE: [(&str, &str); 8] = [
+const BARE: &[(&str, &str)] = &[
+    ("merged", "commit"),
     ("token create", "role"),
     ("subscription create", "url"),
     ("message", "text"),
@@ -116,6 +117,7 @@ fn flag(field: &Field) -> Arg {
             arg.value_parser(PossibleValuesParser::new(choices.clone())).ignore_case(true).value_name("CHOICE")
         }
         Shape::Integer(_) | Shape::Number(_) => arg.value_name("N"),
+        Shape::Either(_) if field.name == "tested" => arg.action(ArgAction::Append).value_name("TEXT"),
         Shape::Record(_) if field.name == "artifacts" => arg.value_name("TYPE=REF").alias("artifact"),
         Shape::Record(fields) => arg.value_name(format!(
             "{{{}}}",
@@ -123,7 +125,13 @@ fn flag(field: &Field) -> Arg {
         )),
         _ if matches!(
             field.name.as_str(),
-            "criteria_met" | "can_handoff_to" | "required_evidence" | "depends_on" | "types" | "missing"
+            "criteria_met"
+                | "can_handoff_to"
+                | "required_evidence"
+                | "required_jobs"
+                | "depends_on"
+                | "types"
+                | "missing"
         ) =>
         {
             arg.value_delimiter(',').value_name("A,B")
@@ -204,6 +212,7 @@ pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<
             match (&field.shape, slot) {
                 (Shape::List(item, _), Value::Array(items)) => items.push(value_of(field, item, text)?),
                 (Shape::List(item, _), slot) => *slot = json!([value_of(field, item, text)?]),
+                (Shape::Either(_), Value::String(earlier)) => *earlier += &format!(", {text}"),
                 (Shape::Map(..), slot @ (Value::Null | Value::Object(_))) => {
                     let (key, value) = text
                         .split_once('=')
@@ -227,7 +236,7 @@ fn value_of(field: &Field, shape: &Shape, text: &str) -> Result<Value> {
 }
 
 fn read_file(path: &str) -> anyhow::Result<Map<String, Value>> {
-    let bytes = super::report::read_up_to(path, document::MAX_BODY_BYTES as u64, document::too_large)?;
+    let bytes = crate::client::read_up_to(path, document::MAX_BODY_BYTES as u64, document::too_large)?;
     match document::parse(&bytes, Syntax::Yaml)? {
         Value::Object(fields) => Ok(fields),
         _ => Err(Refusal::invalid(format!("{path} must hold a map of fields.")).into()),

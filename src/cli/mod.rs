@@ -45,7 +45,7 @@ enum Local {
     Work(runner::Work),
     Mcp(mcp::Mcp),
     Hook(hook::Hook),
-    Report(report::Upload),
+    Report(report::Reporting),
     Watch(call::Watch),
     Backup(upkeep::Backup),
     Restore(upkeep::Restore),
@@ -93,7 +93,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Local::Backup(backup) => on_one_thread(backup.run()),
         Local::Restore(restore) => on_one_thread(restore.run()),
         Local::Verify(verify) => on_one_thread(verify.run()),
-        Local::Report(upload) => on_one_thread(upload.run(&connection)),
+        Local::Report(reporting) => on_one_thread(reporting.run(&connection)),
         Local::Watch(watch) => on_one_thread(watch.run(&connection)),
         Local::Openapi => render::print(&openapi::yaml()),
         Local::Completions { shell } => {

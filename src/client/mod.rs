@@ -2,6 +2,7 @@
 //! this machine, and how it prints. Every write carries an idempotency key, so every call is safe to try again.
 
 pub mod exit;
+pub mod git;
 pub mod paths;
 pub mod render;
 pub mod shown;
@@ -10,11 +11,13 @@ use crate::domain::refusal::{Code, Refusal, Result};
 use crate::operations::Operation;
 use crate::operations::named;
 use crate::outbound::{self, root_cause};
+use anyhow::Context;
 use axum::body::Bytes;
 use paths::ADMIN_TOKEN_FILE;
 use reqwest::{Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use std::io::Read;
 use std::time::Duration;
 use url::Host;
 
@@ -70,7 +73,7 @@ impl Connection {
         Client::new(&self.url, token.trim(), self.instance.as_deref())
     }
 
-    fn own_token(&self) -> Option<&str> {
+    pub fn own_token(&self) -> Option<&str> {
         self.token.as_deref().map(str::trim).filter(|token| !token.is_empty())
     }
 }
@@ -240,6 +243,18 @@ impl Client {
             _ => Err(serde_json::from_str(&text).map_err(foreign)?),
         }
     }
+}
+
+/// A file, or standard input for `-`.
+pub fn read_up_to(path: &str, limit: u64, too_large: fn() -> Refusal) -> anyhow::Result<Vec<u8>> {
+    let cannot_read = || format!("cannot read {path}");
+    let file: Box<dyn Read> = match path {
+        "-" => Box::new(std::io::stdin()),
+        _ => Box::new(std::fs::File::open(path).with_context(cannot_read)?),
+    };
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    if bytes.len() as u64 > limit { Err(too_large().into()) } else { Ok(bytes) }
 }
 
 pub fn scalar(value: &Value) -> String {

@@ -29,8 +29,8 @@ pub fn print_json(value: &Value) -> Result<()> {
 
 fn colour_of(state: &str) -> Option<AnsiColor> {
     match state {
-        "OFFERED" | "NEEDS_INFO" | "pending" | "no_evidence" => Some(AnsiColor::Yellow),
-        "ACCEPTED" | "IN_PROGRESS" => Some(AnsiColor::Blue),
+        "OFFERED" | "NEEDS_INFO" | "pending" | "no_evidence" | "lost" => Some(AnsiColor::Yellow),
+        "ACCEPTED" | "IN_PROGRESS" | "AWAITING_CI" | "running" => Some(AnsiColor::Blue),
         "READY_FOR_RETEST" => Some(AnsiColor::Magenta),
         "CLOSED" | "delivered" | "pass" => Some(AnsiColor::Green),
         "BLOCKED" | "dead" | "fail" => Some(AnsiColor::Red),
@@ -195,7 +195,7 @@ fn details(task: &Value) -> String {
         &["verifier", "priority", "labels", "sentiment", "parent", "children", "depends_on", "follows", "created_at"],
     ];
     let mut blocks = groups.map(|names| fields(task, Some(names)));
-    blocks[2] += &fields(&task["result"], Some(&["submitted_by", "summary", "artifacts", "evidence"]));
+    blocks[2] += &fields(&task["result"], Some(&["submitted_by", "summary", "artifacts", "tests"]));
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
@@ -205,7 +205,7 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         "log" => &["seq", "at", "type", "actor", "state", "version", "data"],
         "events" => &["at", "task_id", "seq", "type", "actor", "state"],
         "messages" => &["seq", "at", "actor", "text"],
-        "reports" => &["at", "name", "shard", "verdict", "tests", "failed", "errored", "skipped"],
+        "reports" => &["at", "name", "variant", "shard", "attempt", "verdict", "tests", "failed", "errored", "skipped"],
         "delivery list" => &["id", "seq", "type", "status", "attempts", "last_error"],
         "subscription list" => &["id", "url", "role", "types", "disabled"],
         "role list" | "role apply" => &["name", "kind", "can_handoff_to", "escalate_to", "finish_within_seconds"],
@@ -256,10 +256,9 @@ fn stats(stats: &Value) -> Result<()> {
     if !std::io::stdout().is_terminal() {
         print(&(header.join("\t") + "\n"))?;
     }
-    stats["next_cursor"]
-        .as_str()
-        .into_iter()
-        .for_each(|cursor| eprintln!("{DIM}There are more groups: --cursor {cursor}{DIM:#}"));
+    if let Some(cursor) = stats["next_cursor"].as_str() {
+        eprintln!("{DIM}There are more groups: --cursor {cursor}{DIM:#}");
+    }
     table(&header.iter().map(String::as_str).collect::<Vec<_>>(), &rows)
 }
 
@@ -293,18 +292,18 @@ pub fn table(columns: &[&str], rows: &[Vec<String>]) -> Result<()> {
         }),
     );
     for row in rows {
-        let coloured = |text: &String| {
-            colour_of(text)
-                .into_iter()
-                .fold(Cell::new(text), |cell, colour| cell.fg(comfy_table::Color::AnsiValue(colour as u8)))
+        let coloured = |text: &String| match colour_of(text) {
+            Some(colour) => Cell::new(text).fg(comfy_table::Color::AnsiValue(colour as u8)),
+            None => Cell::new(text),
         };
         let mut cells = comfy_table::Row::from(shown.iter().map(|at| coloured(&row[*at])));
         cells.max_height(if cuts_last { 1 } else { 4 });
         table.add_row(cells);
     }
     // Ids and states are for copying, so only the prose gives way.
-    let whole = table.column_iter_mut().take(if cuts_last { shown.len() - 1 } else { 0 });
-    whole.for_each(|column| _ = column.set_constraint(comfy_table::ColumnConstraint::ContentWidth));
+    for column in table.column_iter_mut().take(if cuts_last { shown.len() - 1 } else { 0 }) {
+        column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+    }
     print(&format!("{}\n", table.trim_fmt()))
 }
 

@@ -5,7 +5,7 @@ use super::event::{Change, Charter, Event};
 use super::names::RoleName;
 use super::push_new;
 use super::record::{Kind, Retired};
-use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Task, Turn};
+use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Submission, Task, Turn};
 use super::terms::Term;
 
 impl Task {
@@ -62,6 +62,9 @@ impl Task {
                 }
                 if let (Some(result), Some(reviewer)) = (&mut self.result, reviewer) {
                     result.reviewer = reviewer.clone();
+                    if let Some(jobs) = &charter.terms.required_jobs {
+                        result.required_jobs = jobs.clone();
+                    }
                 }
                 let awaited = &self.open_dependencies;
                 self.attention.retain(|flag| {
@@ -92,12 +95,11 @@ impl Task {
                 }
                 self.phase = State::InProgress;
             }
-            Change::ResultSubmitted(result) => {
-                self.phase = State::ReadyForRetest;
-                self.result = Some(result.clone());
-                self.contributed = true;
-                use Attention::*;
-                self.clear(&[HandoffNotAllowed, SlaBreached, FailingEvidence, DeployedWithoutResult]);
+            Change::ResultHeld(result) => self.hand_in(result, State::AwaitingCi),
+            Change::ResultSubmitted(result) => self.hand_in(result, State::ReadyForRetest),
+            Change::CiFailed { .. } => {
+                self.phase = State::InProgress;
+                self.counts.ci_failures += 1;
             }
             Change::RetestFailed { .. } => {
                 self.phase = State::InProgress;
@@ -126,6 +128,8 @@ impl Task {
             Change::AttentionRaised(flag) => {
                 match (flag.code, &mut self.holder) {
                     (Attention::Stalled, _) => self.clocks.stalled = true,
+                    // One for a single job leaves the wait's own timer running.
+                    (Attention::CiSilent, _) => self.clocks.stalled |= flag.cause.is_none(),
                     (Attention::SlaBreached, _) => self.clocks.breached = true,
                     (Attention::LockHeld, _) => self.locked_since = None,
                     (Attention::LeaseLapsed, Some(holder)) => holder.lapsed = true,
@@ -165,6 +169,14 @@ impl Task {
         self.authority = authority;
         self.users = users;
         self.open_dependencies = open_dependencies;
+    }
+
+    fn hand_in(&mut self, result: &Submission, phase: State) {
+        use Attention::*;
+        self.phase = phase;
+        self.result = Some(result.clone());
+        self.contributed = true;
+        self.clear(&[HandoffNotAllowed, SlaBreached, FailingEvidence, DeployedWithoutResult]);
     }
 
     /// Makes `authority` a human's ruling, for the owner and for the role that the task is on offer to.
@@ -309,12 +321,19 @@ impl Task {
         use Change::*;
         let before = before.as_ref().map(|(turn, role)| (*turn, role));
         let asks_anew = match event.change {
-            Created(_) | Offered { .. } | Reassigned { .. } | ResultSubmitted(_) | Asked(_) | Blocked(_) => true,
+            Created(_)
+            | Offered { .. }
+            | Reassigned { .. }
+            | ResultHeld(_)
+            | ResultSubmitted(_)
+            | Asked(_)
+            | Blocked(_) => true,
             Amended { .. } | DependenciesClosed { .. } => awaited_dependencies != self.awaits_dependencies(),
             Accepted { .. }
             | Declined(_)
             | Withdrawn(_)
             | Started { .. }
+            | CiFailed { .. }
             | RetestPassed { .. }
             | RetestFailed { .. }
             | Resumed { .. }
@@ -348,6 +367,6 @@ impl Task {
         }
         self.clocks.waiting_since = event.at;
         self.clocks.stalled = false;
-        self.clear(&[Attention::Stalled]);
+        self.clear(&[Attention::Stalled, Attention::CiSilent]);
     }
 }

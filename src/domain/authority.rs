@@ -61,6 +61,7 @@ fn layers(task: &Task, caller: &Caller, team: &Team) -> Result<Layers, &'static 
             (task.authority.only_denials(), role.retest_scope.closed().denying(&role.scope.denied_actions))
         }
         State::ReadyForRetest => return Err("A result is submitted, so only its verifier has authority."),
+        State::AwaitingCi => return Err("A result waits for CI, so nobody has authority."),
         _ if !task.is_held_by(&caller.seat) => return Err("You do not hold this task."),
         State::Open | State::Offered | State::Accepted | State::InProgress | State::NeedsInfo | State::Blocked => {
             (task.owner_scope(), role.scope.closed())
@@ -92,7 +93,7 @@ pub fn effective_scope(task: &Task, caller: &Caller, team: &Team) -> Result<Scop
 
 /// What the holder may touch now, if anyone holds the task and has its authority.
 pub fn holder_scope(task: &Task, team: &Team) -> Option<Scope> {
-    let seat = &task.holder.as_ref().filter(|_| task.phase != State::ReadyForRetest)?.seat;
+    let seat = &task.holder.as_ref().filter(|_| !task.phase.is_submitted())?.seat;
     effective_scope(task, &team.caller_in(seat, task.updated_at)?, team).ok()
 }
 

@@ -140,9 +140,6 @@ impl Command {
                 (false, None) if !accept.missing.is_empty() => "`missing` needs `transition: NEEDS_INFO`.",
                 _ => return Ok(()),
             },
-            Command::Retest(Retest { passed: true, tested: None, .. }) => {
-                "`tested` is required when `passed` is true: name the commit or the deployment that you tested."
-            }
             Command::Retest(Retest { passed: false, reason: None, .. }) => {
                 "`reason` is required when `passed` is false."
             }
@@ -195,6 +192,9 @@ pub struct Creation {
     /// The artifact types that a result needs; `commit` and `test_report` by default.
     #[schemars(with = "Option<Vec<Line>>", length(max = 32))]
     pub required_evidence: Option<Vec<String>>,
+    /// The CI jobs that must pass; those of the submitter's role by default.
+    #[schemars(with = "Option<Vec<Line>>", length(max = 64))]
+    pub required_jobs: Option<Vec<String>>,
     /// 0 is the most urgent; 2 by default.
     #[schemars(range(max = 4))]
     pub priority: Option<u8>,
@@ -273,6 +273,8 @@ pub struct SubmitResult {
     pub artifacts: Vec<Artifact>,
     /// What was done.
     pub summary: Option<String>,
+    /// If CI has not finished, the ledger holds the result until it has.
+    pub await_ci: bool,
     pub transition: Option<SubmitAs>,
 }
 
@@ -286,9 +288,8 @@ pub enum SubmitAs {
 pub struct Retest {
     /// True closes the task. False sends it back to its holder.
     pub passed: bool,
-    /// The result's commit or a deployment of it; any of its artifacts if it has no commit. Required to pass.
-    #[schemars(with = "Option<Text>")]
-    pub tested: Option<String>,
+    /// Each commit of the result, or a deployment of it. Required to pass a result that has one.
+    pub tested: Option<Tested>,
     /// The ids of the criteria that hold. Passing takes all of them.
     #[serde(default)]
     #[schemars(with = "Vec<Line>")]
@@ -296,6 +297,23 @@ pub struct Retest {
     /// What is still wrong. Required to fail.
     #[schemars(with = "Option<Text>")]
     pub reason: Option<String>,
+}
+
+/// One text, with commas between several names, or a list.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Tested {
+    Text(#[schemars(with = "Text")] String),
+    List(#[schemars(with = "Vec<Text>", length(min = 1, max = 256))] Vec<String>),
+}
+
+impl Tested {
+    pub fn text(&self) -> String {
+        match self {
+            Tested::Text(text) => text.clone(),
+            Tested::List(names) => names.join(", "),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

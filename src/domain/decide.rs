@@ -10,7 +10,7 @@ use super::packet::Packet;
 use super::record::Outcome;
 use super::refusal::{Code, Refusal, Result};
 use super::summary::Summary;
-use super::task::Task;
+use super::task::{State, Task};
 use super::team::{Caller, Team};
 use super::text::excerpt;
 use super::{permit, room};
@@ -149,7 +149,9 @@ fn needs_tick(event: &Event, task: &Task) -> bool {
     let records_commit = event.seq > 1 && event.entries.iter().any(|entry| entry.commit().is_some());
     records_commit
         || match event.change {
-            Created(_) | Amended { .. } => !task.open_dependencies.is_empty(),
+            Created(_) | Amended { .. } => !task.open_dependencies.is_empty() || task.phase == State::AwaitingCi,
+            // A job may have been lost already.
+            ResultHeld(_) => true,
             // An escalated child outlives a parent that an agent canceled, but only until the human has looked.
             Resumed { .. } | Reassigned { .. } => task.terms.parent.is_some(),
             Offered { .. }
@@ -157,6 +159,7 @@ fn needs_tick(event: &Event, task: &Task) -> bool {
             | Declined(_)
             | Withdrawn(_)
             | Started { .. }
+            | CiFailed { .. }
             | ResultSubmitted(_)
             | RetestPassed { .. }
             | RetestFailed { .. }

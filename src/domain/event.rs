@@ -66,8 +66,14 @@ pub enum Change {
     Started {
         finish_within_seconds: Option<u32>,
     },
+    /// The result waits for CI. The ledger submits it once its evidence is whole.
+    ResultHeld(Submission),
+    CiFailed {
+        reason: String,
+    },
     ResultSubmitted(Submission),
     RetestPassed {
+        /// Empty if the result has no commit, and the verifier named nothing.
         tested: String,
         criteria_met: Vec<String>,
         unreviewed: bool,
@@ -204,6 +210,8 @@ impl Change {
             | Offered { .. }
             | Accepted { .. }
             | Started { .. }
+            | ResultHeld(_)
+            | CiFailed { .. }
             | ResultSubmitted(_)
             | RetestPassed { .. }
             | Resumed { .. }
@@ -251,7 +259,7 @@ impl Event {
     /// The commits that CI's news about should reach this task.
     pub fn commits(&self) -> Vec<String> {
         let mut commits: Vec<_> = self.entries.iter().filter_map(Entry::commit).collect();
-        if let Change::ResultSubmitted(result) = &self.change {
+        if let Change::ResultHeld(result) | Change::ResultSubmitted(result) = &self.change {
             commits.extend(result.commits());
         }
         commits

@@ -2,7 +2,7 @@
 
 use super::command::{Command, Creation};
 use super::event::Event;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, places_in};
 use super::names::{RoleName, TaskId};
 use super::record::Record;
 use super::task::{Task, commits_in};
@@ -209,9 +209,10 @@ impl Command {
             Command::SubmitResult(result) => {
                 Needs { children: own(), commits: commits_in(&result.artifacts), ..nothing }
             }
-            Command::Retest(retest) => match retest.tested.as_ref().filter(|_| retest.passed) {
-                Some(tested) => Needs { commits: result_commits(), places: vec![tested.trim().into()], ..nothing },
-                None => nothing,
+            Command::Retest(retest) if retest.passed => Needs {
+                commits: result_commits(),
+                places: retest.tested.iter().flat_map(|tested| places_in(&tested.text())).collect(),
+                ..nothing
             },
             Command::Resume(resume) => Needs { records: own_if(resume.already_in.is_some()), ..nothing },
             Command::BeginAction(_) | Command::FinishAction(..) => Needs { records: own(), ..nothing },
@@ -228,6 +229,7 @@ impl Command {
             | Command::Decline(_)
             | Command::Withdraw(_)
             | Command::Start
+            | Command::Retest(_)
             | Command::Ask(_)
             | Command::Release(_)
             | Command::Takeover

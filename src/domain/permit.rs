@@ -84,8 +84,8 @@ pub fn is_at_work(task: &Task, caller: &Caller) -> Check {
     is_not_held_up(task, caller)?;
     is_holder(task, caller)?;
     require(task.escalation.is_none(), Code::IllegalTransition, "The task is escalated. Resume it first.")?;
-    let detail = "You have submitted a result, and have no authority unless its retest fails.";
-    require(task.phase != State::ReadyForRetest, Code::IllegalTransition, detail)
+    let detail = "You have submitted a result, and have no authority unless CI or its retest fails it.";
+    require(!task.phase.is_submitted(), Code::IllegalTransition, detail)
 }
 
 /// Participants and humans; but an agent that lost the task to another is shut out.
@@ -190,7 +190,10 @@ fn check_state(verb: Verb, task: &Task) -> Check {
         Verb::Accept | Verb::Decline | Verb::Withdraw => from(&[Offered], "No offer stands."),
         Verb::Start => from(&[Open, Accepted], "Only an open or an accepted task can be started."),
         Verb::SubmitResult => {
-            from(&[Accepted, InProgress, ReadyForRetest], "A result needs a task that is being worked on.")
+            from(&[Accepted, InProgress, AwaitingCi, ReadyForRetest], "A result needs a task that is being worked on.")
+        }
+        Verb::Retest if task.phase == AwaitingCi => {
+            legal(false, "The result waits for CI, and cannot be retested yet.")
         }
         Verb::Retest => from(&[ReadyForRetest], "No result is waiting for a retest."),
         Verb::Resume => legal(task.state() != task.phase, "The task is not paused."),

@@ -333,7 +333,9 @@ impl Record {
                 _ => self.remarks.extend(answer.as_ref().map(remark)),
             },
             Change::Released { reason } => self.remarks.push(remark(reason)),
-            Change::ResultSubmitted(result) => self.submitted_commits.extend(result.commits()),
+            Change::ResultHeld(result) | Change::ResultSubmitted(result) => {
+                self.submitted_commits.extend(result.commits())
+            }
             Change::RetestFailed { reason, .. } => self.failed_retests.push(remark(reason)),
             Change::ActionBegun { key, description } => {
                 self.actions.retain(|action| action.key != *key);
@@ -355,6 +357,7 @@ impl Record {
             }
             Change::Created(_)
             | Change::Started { .. }
+            | Change::CiFailed { .. }
             | Change::RetestPassed { .. }
             | Change::Blocked(_)
             | Change::TakenOver

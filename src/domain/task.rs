@@ -5,7 +5,7 @@ use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Sentiment};
 use super::record::{EntryCounts, Kind};
 use super::scope::Scope;
-use super::team::{Caller, Seat};
+use super::team::{CI, Caller, Seat};
 use super::terms::{Term, Terms};
 use super::{Time, is_default};
 use chrono::serde::{ts_microseconds, ts_microseconds_option};
@@ -36,6 +36,7 @@ pub enum State {
     Offered,
     Accepted,
     InProgress,
+    AwaitingCi,
     ReadyForRetest,
     NeedsInfo,
     Blocked,
@@ -46,6 +47,11 @@ pub enum State {
 impl State {
     pub fn is_final(self) -> bool {
         matches!(self, State::Closed | State::Canceled)
+    }
+
+    /// The holder has handed in a result, which has been neither passed nor failed.
+    pub fn is_submitted(self) -> bool {
+        matches!(self, State::AwaitingCi | State::ReadyForRetest)
     }
 }
 
@@ -182,6 +188,9 @@ pub struct Counts {
     pub hops: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub bounces: u32,
+    /// Results that CI sent back. They are no bounces, and have the same limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ci_failures: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub spent: Usage,
     pub earlier_owners: Vec<RoleName>,
@@ -297,6 +306,9 @@ pub struct Submission {
     pub token_id: String,
     /// The role that the retest waits on: the verifier, or a human if that would be self-review.
     pub reviewer: RoleName,
+    /// The CI jobs that must pass: the task's, or else those of the submitter's role.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required_jobs: Vec<String>,
 }
 
 impl Submission {
@@ -333,6 +345,7 @@ pub enum Attention {
     DeployedWithoutResult,
     LockHeld,
     Overdue,
+    CiSilent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -349,6 +362,7 @@ pub enum Turn {
     Answer,
     Unblocking,
     Acceptance,
+    Ci,
     Retest,
     /// An open task, waiting for its owner to offer or start it.
     Dispatch,
@@ -401,6 +415,7 @@ impl Task {
             (_, Some(pause), _) if pause.state == State::NeedsInfo => (Turn::Answer, &pause.waits_on),
             (_, Some(pause), _) => (Turn::Unblocking, &pause.waits_on),
             (.., State::Offered) => (Turn::Acceptance, &self.offer.as_ref()?.to_role),
+            (.., State::AwaitingCi) => (Turn::Ci, &CI),
             (.., State::ReadyForRetest) => (Turn::Retest, &self.result.as_ref()?.reviewer),
             (.., State::Open) => (Turn::Dispatch, &self.owner),
             _ if self.holder.is_some() => (Turn::Work, &self.owner),
@@ -438,7 +453,7 @@ impl Task {
     /// Whether the owner has accepted or started it, and so is the role doing the work.
     pub fn is_taken_on(&self) -> bool {
         let phase = if self.phase == State::Offered { self.phase_before_offer } else { self.phase };
-        matches!(phase, State::Accepted | State::InProgress | State::ReadyForRetest)
+        matches!(phase, State::Accepted | State::InProgress) || phase.is_submitted()
     }
 
     pub fn has_participant(&self, role: &RoleName) -> bool {

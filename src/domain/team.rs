@@ -15,6 +15,8 @@ use std::sync::LazyLock;
 pub const ADMIN: &str = "admin";
 /// The actor of timers and other consequences. No role can have this name.
 pub const LEDGER: &str = "@ledger";
+/// What a task waits on while its result is held for CI. No role can have this name either.
+pub static CI: LazyLock<RoleName> = LazyLock::new(|| "@ci".into());
 pub const MAX_SECONDS: u32 = 10 * 366 * 24 * 3600;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +44,9 @@ pub struct Role {
     pub scope: Scope,
     /// Its authority while it retests.
     pub retest_scope: Scope,
+    /// The CI jobs that must pass for each commit that it submits, unless the task lists its own.
+    #[schemars(with = "Vec<super::text::Line>", length(max = 64))]
+    pub required_jobs: Vec<String>,
     /// Opens each of its context packs.
     #[schemars(with = "Option<Text>")]
     pub instructions: Option<String>,
@@ -74,6 +79,7 @@ impl Default for Role {
             may_review_own: false,
             scope: Scope::default(),
             retest_scope: Scope::default(),
+            required_jobs: vec![],
             instructions: None,
             lease_seconds: 1800,
             respond_within_seconds: 3600,
@@ -147,7 +153,7 @@ pub struct Team {
 }
 
 impl Team {
-    /// A role that tasks name cannot be deleted, so the defaults serve only [`LEDGER`].
+    /// A role that tasks name cannot be deleted, so the defaults serve only [`LEDGER`] and [`CI`].
     pub fn role(&self, name: &RoleName) -> &Role {
         static DEFAULTS: LazyLock<Role> = LazyLock::new(Role::default);
         self.roles.get(name).unwrap_or(&DEFAULTS)

@@ -19,6 +19,9 @@ pub const DEFAULT_EVIDENCE: [&str; 2] = [COMMIT, TEST_REPORT];
 pub struct Terms {
     pub verifier: RoleName,
     pub required_evidence: Vec<String>,
+    /// Absent where the submitter's role decides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required_jobs: Option<Vec<String>>,
     pub priority: u8,
     pub max_hops: u32,
     pub max_bounces: u32,
@@ -71,6 +74,7 @@ pub enum Term {
     Authority,
     Verifier,
     RequiredEvidence,
+    RequiredJobs,
     Priority,
     Labels,
     MaxHops,
@@ -90,6 +94,7 @@ impl Term {
             Term::Authority => sent.packet.authority.is_some(),
             Term::Verifier => sent.verifier.is_some(),
             Term::RequiredEvidence => sent.required_evidence.is_some(),
+            Term::RequiredJobs => sent.required_jobs.is_some(),
             Term::Priority => sent.priority.is_some(),
             Term::Labels => sent.labels.is_some(),
             Term::MaxHops => sent.max_hops.is_some(),
@@ -116,6 +121,7 @@ impl Term {
             Term::Authority => !charter.authority.allows_the_same_as(&task.authority),
             Term::Verifier => after.verifier != before.verifier,
             Term::RequiredEvidence => after.required_evidence != before.required_evidence,
+            Term::RequiredJobs => after.required_jobs != before.required_jobs,
             Term::Priority => after.priority != before.priority,
             Term::Labels => after.labels != before.labels,
             Term::MaxHops => after.max_hops != before.max_hops,

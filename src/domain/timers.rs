@@ -16,11 +16,17 @@ impl Task {
     /// When the role that it waits on counts as stalled.
     pub fn respond_by(&self, team: &Team) -> Option<Time> {
         let (turn, role) = self.turn()?;
-        let owes_response = !matches!(turn, Turn::Ruling | Turn::Work);
+        let owes_response = !matches!(turn, Turn::Ruling | Turn::Work | Turn::Ci);
         let must_take_it_on = matches!(turn, Turn::Acceptance | Turn::Dispatch);
         let awaits_task = self.blocked_on().is_some() || (must_take_it_on && self.awaits_dependencies());
         (owes_response && !awaits_task && !self.clocks.stalled)
             .then(|| self.clocks.waiting_since + seconds(team.role(role).respond_within_seconds))
+    }
+
+    /// When a human should know that CI has not finished with its result.
+    pub fn ci_overdue_at(&self, team: &Team) -> Option<Time> {
+        (self.turn()?.0 == Turn::Ci && !self.clocks.stalled)
+            .then(|| self.clocks.waiting_since + seconds(team.role(&self.owner).respond_within_seconds))
     }
 
     /// When the owner's SLA runs out.
@@ -62,6 +68,7 @@ impl Task {
     pub fn next_timer(&self, team: &Team) -> Option<Time> {
         let timers = [
             self.respond_by(team),
+            self.ci_overdue_at(team),
             self.breach_at(team),
             self.lease_ends(team),
             self.holder_token_ends(team),

@@ -126,7 +126,7 @@ impl Tracer {
         let ends_stint = begins_stint || self.task.has_ended() || matches!(event.change, Change::Reassigned { .. });
 
         if let Some(wait) = self.wait.take_if(|_| wait_has_changed) {
-            let failed = matches!(event.change, Change::RetestFailed { .. });
+            let failed = matches!(event.change, Change::RetestFailed { .. } | Change::CiFailed { .. });
             let wait = Span { failed, ..wait }.with("taskledger.ended_by", event.change.name()).ended_by(event);
             // An offer that comes with the creation was never waited for.
             self.ended.extend((wait.end > wait.start).then_some(wait));
@@ -188,8 +188,10 @@ impl Tracer {
             evidence_id: Some(id.clone()),
             ..of_commit.clone()
         };
-        let reports = evidence.reports.iter().filter(|report| same_commit(commit, &report.commit)).map(|report| {
+        let ended = evidence.reports_of(std::slice::from_ref(commit)).filter(|report| !report.is_open());
+        let reports = ended.map(|report| {
             Span {
+                start: report.started_at.unwrap_or(report.at),
                 failed: report.verdict == Verdict::Fail,
                 ..instant(&report.id, "ci report", report.at, &report.traceparent)
             }

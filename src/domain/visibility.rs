@@ -107,6 +107,8 @@ impl Linking for Event {
             | Declined(_)
             | Withdrawn(_)
             | Started { .. }
+            | ResultHeld(_)
+            | CiFailed { .. }
             | ResultSubmitted(_)
             | RetestPassed { .. }
             | RetestFailed { .. }

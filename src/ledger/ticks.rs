@@ -22,6 +22,13 @@ pub async fn catch_up(ledger: &Ledger) -> Result<()> {
         let mut db = ledger.worker().await?;
         let now = ledger.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.ledger.now());
         let due = store::ticks::timers_due(&mut db, now, TICKS_AT_ONCE).await?;
+        if store::evidence::has_silent_job(&mut db, now).await? {
+            let mut db = store::begin(&mut db, Exclusion::Nobody).await?;
+            for commit in store::evidence::lose_silent_jobs(&mut db, now, TICKS_AT_ONCE).await? {
+                store::ticks::add_for_commit(&mut db, &commit).await?;
+            }
+            db.commit().await?;
+        }
         drop(db);
         tick(ledger, &due).await?;
         // By turns, so that a backlog of one kind does not make the other late.

@@ -1,30 +1,40 @@
-//! What CI posts: test reports and deployments.
+//! What CI posts: test reports, deployments and merges.
 
 use super::context::visible_task;
 use super::paging::page_of_all;
 use super::prelude::*;
 use super::reads::record_of;
-use crate::domain::evidence::{Deployment, Evidence, Failure, Findings, Report, Shard, hash_in};
+use crate::domain::evidence::{Deployment, Evidence, Merge, Report, Shard, Verdict, hash_in, same_commit};
+use crate::reports::Upload;
 use crate::store::replies::Key;
 use crate::{new_id, reports};
 
 pub(super) fn rows() -> Vec<Operation> {
     use Callers::{AnyToken, CiAndHumans};
     vec![
-        row("report", "POST /reports", CiAndHumans, "Upload a JUnit XML, TRX, TAP or CTRF test report for a commit")
-            .writes(Locks::Ledger, add_report)
-            .creating()
-            .uploading(),
+        row(
+            "report",
+            "POST /reports",
+            CiAndHumans,
+            "Upload a job's test reports for a commit, or say that it is running",
+        )
+        .writes(Locks::Ledger, add_report)
+        .creating()
+        .uploading(),
         row("reports", "GET /reports", AnyToken, "The reports uploaded for a commit").reads(reports),
         row("deployed", "POST /deployments", CiAndHumans, "Say that a commit now runs somewhere")
             .writes(Locks::Ledger, add_deployment)
             .creating()
             .example("{commit: 4d7e9b1, ref: 'https://staging.example.com'}"),
+        row("merged", "POST /merges", CiAndHumans, "Say what a commit became in a squash or a rebase")
+            .writes(Locks::Ledger, add_merge)
+            .creating()
+            .example("{commit: 4d7e9b1, as: 90c2f5e}"),
         row(
             "evidence",
             "GET /tasks/{task_id}/evidence",
             AnyToken,
-            "CI's reports and deployments of every commit that a task has named",
+            "CI's reports, deployments and merges of every commit that a task has named",
         )
         .reads(of_task),
     ]
@@ -37,19 +47,25 @@ fn hash(commit: &str) -> String {
 async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written<Report> {
     let bad_shard = || Refusal::invalid("`shard` must be like `1/3`: counted from 1, of at most 1000.");
     let shard = query.shard.as_deref().map(|shard| Shard::parse(shard).ok_or_else(bad_shard)).transpose()?;
-    let upload = writing.call.upload.lock().unwrap().take().unwrap_or_else(|| Box::new(std::io::empty()));
-    let (read, sha256) = tokio::task::spawn_blocking(|| reports::read(upload)).await.expect("the readers do not panic");
-    let findings = match read {
-        // A runner that failed often leaves no usable file, and that failure must not be lost.
-        Err(refusal) if query.exit_code.is_some_and(|code| code != 0) && refusal.code == Code::UnreadableReport => {
-            Findings {
-                failures: vec![Failure { name: "(report)".into(), message: refusal.detail }],
-                ..Findings::default()
-            }
-        }
-        read => read?,
+    if query.running && query.key.is_none() {
+        return Err(Refusal::invalid("`running` needs a `key`, by which the job's result will name it.").into());
+    }
+    let body = writing.call.upload.lock().unwrap().take().unwrap_or_else(|| Box::new(std::io::empty()));
+    let read = match query.files.unwrap_or(Files::One) {
+        Files::One if !query.running => reports::read_one,
+        Files::Tar if !query.running => reports::read_archive,
+        _ => |_| Ok(Upload::default()),
     };
-    let file_digest = i64::from_be_bytes(*sha256.first_chunk().expect("SHA-256 has 32 bytes"));
+    let mut upload = tokio::task::spawn_blocking(move || read(body)).await.expect("the readers do not panic")?;
+    if let Some(why) = &query.missing {
+        upload.findings.lack("(report)", why);
+    }
+    let verdict = if query.running { Verdict::Running } else { upload.findings.verdict(query.exit_code) };
+    // A failure must not be lost for want of a usable file, and nor must the end of a job that is running.
+    if let Some(refusal) = upload.unreadable.filter(|_| verdict != Verdict::Fail && query.key.is_none()) {
+        return Err(refusal.into());
+    }
+    let file_digest = i64::from_be_bytes(*upload.sha256.first_chunk().expect("SHA-256 has 32 bytes"));
     let key = writing.call.key().map(|key| Key { request_digest: key.request_digest ^ file_digest, ..key });
     let mut write = writing.begin_under(key).await?;
     let report = Report {
@@ -57,25 +73,38 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
         commit: hash(&query.commit),
         name: query.name,
         shard,
+        invocation: query.invocation,
         reference: query.reference,
         exit_code: query.exit_code,
-        verdict: findings.verdict(query.exit_code),
-        totals: findings.totals,
-        failures: findings.failures,
-        sha256: hex::encode(sha256),
+        verdict,
+        totals: upload.findings.totals,
+        failures: upload.findings.failures,
+        sha256: hex::encode(upload.sha256),
         posted_by: writing.caller().role.clone(),
+        started_at: query.running.then_some(write.now),
         at: write.now,
         traceparent: writing.call.traceparent.clone(),
     };
-    store::evidence::add_report(write.db(), &report).await?;
+    let earlier = match &query.key {
+        Some(key) => store::evidence::report_under(write.db(), &report.commit, key).await?,
+        None => None,
+    };
+    let report = match earlier {
+        Some(open) if open.is_open() => report.continuing(open),
+        // It was overtaken by the job's result.
+        Some(ended) if query.running => return write.commit(ended).await,
+        _ => report,
+    };
+    store::evidence::add_report(write.db(), &report, query.key.as_deref()).await?;
     store::ticks::add_for_commit(write.db(), &report.commit).await?;
     write.commit(report).await
 }
 
 async fn reports(reading: Reading, ReportsOf { commit, paging }: ReportsOf, _: Nothing) -> Result<Page<Report>> {
     let commits = [hash(&commit)];
-    let evidence = store::evidence::load(&mut *reading.db().await?, &commits, &[]).await?.of(&commits);
-    page_of_all(evidence.reports, &paging, |report| (report.at, report.id.clone()))
+    let mut reports = store::evidence::load(&mut *reading.db().await?, &commits, &[]).await?.reports;
+    reports.retain(|report| same_commit(&report.commit, &commits[0]));
+    page_of_all(reports, &paging, |report| (report.at, report.id.clone()))
 }
 
 async fn add_deployment(
@@ -95,6 +124,20 @@ async fn add_deployment(
     store::evidence::add_deployment(write.db(), &deployment).await?;
     store::ticks::add_for_commit(write.db(), &deployment.commit).await?;
     write.commit(deployment).await
+}
+
+async fn add_merge(writing: Writing, _: Nothing, NewMerge { commit, successor }: NewMerge) -> Written<Merge> {
+    let mut write = writing.begin().await?;
+    let merge = Merge {
+        id: new_id("mrg"),
+        commit: hash(&commit),
+        successor: hash(&successor),
+        posted_by: writing.caller().role.clone(),
+        at: write.now,
+    };
+    store::evidence::add_merge(write.db(), &merge).await?;
+    store::ticks::add_for_commit(write.db(), &merge.commit).await?;
+    write.commit(merge).await
 }
 
 async fn of_task(reading: Reading, on: OnTask, _: Nothing) -> Result<Evidence> {

@@ -1,7 +1,7 @@
 //! The Common Test Report Format, which is JSON.
 
 use super::source::Source;
-use super::{MAX_DEPTH, Status, Unreadable};
+use super::{MAX_DEPTH, Status, TOO_DEEP, Unreadable};
 use crate::domain::evidence::Findings;
 use crate::domain::text::excerpt;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use std::io::{self, BufReader, Read};
 const STRING_BYTES_KEPT: usize = 4096;
 
 #[derive(Deserialize)]
-struct Report {
+struct Ctrf {
     results: Results,
 }
 
@@ -27,7 +27,6 @@ struct Results {
 #[derive(Default, Deserialize)]
 struct Summary {
     failed: Option<f64>,
-    flaky: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -43,9 +42,9 @@ struct Lossy(String);
 pub fn read(source: Source) -> Result<Findings, Unreadable> {
     let clipped = BufReader::with_capacity(64 * 1024, Clipped { json: source, depth: 0, string: None });
     let parsed = serde_json::from_reader(clipped);
-    let Report { results: Results { summary, tests: mut findings } } =
+    let Ctrf { results: Results { summary, tests: mut findings } } =
         parsed.map_err(|error| Unreadable(format!("it is not whole CTRF JSON ({})", excerpt(&error.to_string()))))?;
-    if summary.failed > Some(0.0) && summary.flaky <= Some(0.0) && !findings.has_failure() {
+    if summary.failed > Some(0.0) && !findings.has_failure() {
         findings.fail_run("(summary)", "The report's summary declares failures that no test shows.");
     }
     Ok(findings)
@@ -116,7 +115,7 @@ impl<R> Clipped<R> {
             match byte {
                 b'"' => self.string = Some(InString::default()),
                 b'{' | b'[' if self.depth == MAX_DEPTH => {
-                    return Err(io::Error::other("its nesting is deeper than the limit of 32"));
+                    return Err(io::Error::other(TOO_DEEP));
                 }
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' => self.depth = self.depth.saturating_sub(1),

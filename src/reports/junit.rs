@@ -2,7 +2,7 @@
 //! serve to catch a failure that no case shows.
 
 use super::Status;
-use super::xml::{Format, Tag, clipped, is_positive, unescaped};
+use super::xml::{Format, Tag, clipped, unescaped};
 use crate::domain::evidence::Findings;
 
 #[derive(Default)]
@@ -11,8 +11,10 @@ pub struct JUnit {
     open_cases: Vec<Case>,
     /// The message of the `<failure>` or `<error>` being read.
     message: String,
+    /// For each suite that is open, how many flaky tries it would take by its end to explain its header.
+    open_suites: Vec<u64>,
+    flaky_tries: u64,
     header_declares_failure: bool,
-    saw_flaky: bool,
 }
 
 struct Case {
@@ -26,7 +28,8 @@ impl Format for JUnit {
     fn open(&mut self, name: &str, tag: &Tag) -> bool {
         match name {
             "testsuites" | "testsuite" => {
-                self.header_declares_failure |= tag.raw(["failures", "errors"]).iter().any(|count| is_positive(count))
+                let declared = tag.raw(["failures", "errors"]).map(|count| number_in(&count));
+                self.open_suites.push(declared.into_iter().fold(self.flaky_tries, u64::saturating_add));
             }
             "testcase" => {
                 let [class, name, status, result] = tag.raw(["classname", "name", "status", "result"]);
@@ -38,7 +41,7 @@ impl Format for JUnit {
                     message: String::new(),
                 });
             }
-            "flakyFailure" | "flakyError" => self.saw_flaky = true,
+            "flakyFailure" | "flakyError" => self.flaky_tries += 1,
             "failure" | "error" => {
                 self.message = clipped(&tag.raw(["message"])[0]);
                 return true;
@@ -55,6 +58,11 @@ impl Format for JUnit {
                 let name =
                     || if class.is_empty() || name.starts_with(&class) { name } else { format!("{class}.{name}") };
                 return self.findings.count(status, || (unescaped(&name()), message));
+            }
+            // Some runners count a flaky case's failed tries in the header.
+            "testsuites" | "testsuite" => {
+                self.header_declares_failure |= self.open_suites.pop() > Some(self.flaky_tries);
+                return;
             }
             "skipped" => Status::Skipped,
             "failure" => Status::Failed,
@@ -75,12 +83,16 @@ impl Format for JUnit {
     }
 
     fn finish(mut self: Box<Self>) -> Findings {
-        // Runners count a flaky case's failed tries in the header.
-        if self.header_declares_failure && !self.saw_flaky && !self.findings.has_failure() {
+        if self.header_declares_failure && !self.findings.has_failure() {
             self.findings.fail_run("(suite)", "The report's header declares failures that no test case shows.");
         }
         self.findings
     }
+}
+
+fn number_in(attribute: &str) -> u64 {
+    let digits = attribute.chars().take_while(|c| *c != '.').filter_map(|c| c.to_digit(10));
+    digits.fold(0, |number: u64, digit| number.saturating_mul(10).saturating_add(digit.into()))
 }
 
 fn status_named(attribute: &str) -> Status {

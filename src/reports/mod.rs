@@ -1,14 +1,19 @@
 //! Test-report readers, a file per format. They stream: memory stays flat however large the file.
 
 mod ctrf;
+mod go;
 mod junit;
+mod nunit;
+mod others;
 mod source;
 mod tap;
 mod trx;
 mod xml;
+mod xunit;
 
-use crate::domain::evidence::{Failure, Findings};
+use crate::domain::evidence::{Failure, Findings, Totals};
 use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::text::excerpt;
 use source::{Metered, Source};
 use std::io::Read;
 
@@ -17,6 +22,9 @@ const MAX_DEPTH: usize = 32;
 const FAILURES_KEPT: usize = 20;
 /// Of a test's name or message.
 const CHARS_KEPT: usize = 500;
+/// How much of a file's start may be looked at to tell its format.
+const HEAD_BYTES: usize = 32 * 1024;
+const TOO_DEEP: &str = "its nesting is deeper than the limit of 32";
 
 pub fn too_large() -> Refusal {
     Code::TooLarge.because("The report is over the limit of 64 MiB. Split the run into shards, or leave captured output out of the report.")
@@ -37,26 +45,78 @@ fn unreadable<T>(why: impl Into<String>) -> Result<T, Unreadable> {
     Err(Unreadable(why.into()))
 }
 
-fn too_deep<T>() -> Result<T, Unreadable> {
-    unreadable("its nesting is deeper than the limit of 32")
+/// What a job's files say.
+#[derive(Debug, Default)]
+pub struct Upload {
+    pub findings: Findings,
+    /// Why the first file that could not be read could not.
+    pub unreadable: Option<Refusal>,
+    pub sha256: [u8; 32],
 }
 
-/// What the file says, and the SHA-256 of the bytes that were read.
-pub fn read(file: impl Read) -> (Result<Findings>, [u8; 32]) {
-    let mut file = Metered::new(file);
-    let findings =
-        Source::open(&mut file).map_err(Unreadable::from).and_then(|mut source| match source.first_visible_byte()? {
-            None => unreadable("it is empty"),
-            Some(b'<') => xml::read(source),
-            Some(b'{') => ctrf::read(source),
-            Some(_) => tap::read(source),
-        });
-    let findings = findings.map_err(|why| match file.is_over_limit() {
-        true => too_large(),
-        false => Code::UnreadableReport
-            .because(format!("The report cannot be read: {why}. Send one whole JUnit XML, TRX, TAP or CTRF file.")),
-    });
-    (findings, file.sha256())
+pub fn read_one<R: Read>(file: R) -> Result<Upload> {
+    metered(file, |file, upload| {
+        upload.add(None, read_file(file));
+    })
+}
+
+/// A tar archive of reports, which count as one.
+pub fn read_archive<R: Read>(archive: R) -> Result<Upload> {
+    metered(archive, |archive, upload| {
+        if let Err(error) = read_entries(archive, upload) {
+            upload.add(None, unreadable(format!("it is not a whole tar archive ({})", excerpt(&error.to_string()))));
+        }
+    })
+}
+
+fn metered<R: Read>(body: R, read: impl FnOnce(&mut Metered<R>, &mut Upload)) -> Result<Upload> {
+    let mut body = Metered::new(body);
+    let mut upload = Upload::default();
+    read(&mut body, &mut upload);
+    if body.is_over_limit() { Err(too_large()) } else { Ok(Upload { sha256: body.sha256(), ..upload }) }
+}
+
+fn read_entries(archive: impl Read, upload: &mut Upload) -> std::io::Result<()> {
+    let mut archive = tar::Archive::new(archive);
+    for entry in archive.entries()? {
+        let entry = entry?;
+        if entry.header().entry_type().is_file() {
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            upload.add(Some(&name), read_file(entry));
+        }
+    }
+    // An archive ends in two empty blocks, and the reader stops after one. Without them, files may have been cut off.
+    archive.into_inner().read_exact(&mut [0; 512])
+}
+
+fn read_file(file: impl Read) -> Result<Findings, Unreadable> {
+    let mut source = Source::open(file)?;
+    let Some(first) = source.first_visible_byte()? else { return unreadable("it is empty") };
+    let head = source.peek(HEAD_BYTES)?;
+    let head = String::from_utf8_lossy(&head[..head.len().min(HEAD_BYTES)]).into_owned();
+    let findings = match first {
+        b'<' => xml::read(source),
+        _ if go::opens(&head) => go::read(source),
+        b'{' => ctrf::read(source),
+        _ => tap::read(source),
+    };
+    findings.map_err(|why| others::recognize(&head).map_or(why, Unreadable))
+}
+
+impl Upload {
+    fn add(&mut self, name: Option<&str>, read: Result<Findings, Unreadable>) {
+        match read {
+            Ok(findings) => self.findings.absorb(findings),
+            Err(why) => {
+                let subject = name.map_or("The report".into(), |name| format!("`{}`", excerpt(name)));
+                let detail = format!(
+                    "{subject} cannot be read: {why}. The ledger reads JUnit, NUnit and xUnit.net XML, TRX, TAP, CTRF and `go test -json`."
+                );
+                self.findings.lack(name.unwrap_or("(report)"), &detail);
+                self.unreadable.get_or_insert(Code::UnreadableReport.because(detail));
+            }
+        }
+    }
 }
 
 /// How a test case ended. Within a case, the later variant wins.
@@ -91,6 +151,26 @@ impl Findings {
         if self.failures.len() < FAILURES_KEPT {
             self.keep(name, message);
         }
+    }
+
+    /// Notes a file that is missing or cannot be read.
+    pub fn lack(&mut self, name: &str, why: &str) {
+        self.partial = true;
+        if self.failures.len() < FAILURES_KEPT {
+            self.keep(name, why);
+        }
+    }
+
+    fn absorb(&mut self, more: Findings) {
+        let Totals { tests, passed, failed, errored, skipped } = more.totals;
+        self.totals.tests += tests;
+        self.totals.passed += passed;
+        self.totals.failed += failed;
+        self.totals.errored += errored;
+        self.totals.skipped += skipped;
+        self.broken |= more.broken;
+        self.failures.extend(more.failures);
+        self.failures.truncate(FAILURES_KEPT);
     }
 
     fn has_failure(&self) -> bool {

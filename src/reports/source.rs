@@ -83,6 +83,25 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Puts the first `keep` bytes of the next line in `line`. It ends at LF, CR or both. False after the last.
+    pub fn next_line(&mut self, line: &mut Vec<u8>, keep: usize) -> io::Result<bool> {
+        line.clear();
+        loop {
+            let ahead = self.peek(1)?;
+            if ahead.is_empty() {
+                return Ok(!line.is_empty());
+            }
+            let end = memchr::memchr2(b'\n', b'\r', ahead);
+            let passed = end.unwrap_or(ahead.len());
+            line.extend(&ahead[..passed.min(keep - line.len())]);
+            self.unread.start += passed;
+            if end.is_some() {
+                self.unread.start += if self.peek(2)?.starts_with(b"\r\n") { 2 } else { 1 };
+                return Ok(true);
+            }
+        }
+    }
+
     /// Moves up to `marker`, keeping in `kept` the first of what it passes, until that holds `keep` bytes.
     /// False if the file ends first.
     pub fn skip_to(&mut self, marker: &[u8], kept: &mut Vec<u8>, keep: usize) -> io::Result<bool> {

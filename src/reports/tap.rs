@@ -1,9 +1,10 @@
 //! The Test Anything Protocol, versions 12 to 14. A test with subtests is counted by them.
 
 use super::source::Source;
-use super::{MAX_DEPTH, Status, Unreadable, too_deep, unreadable};
+use super::{MAX_DEPTH, Status, TOO_DEEP, Unreadable, unreadable};
 use crate::domain::evidence::Findings;
-use std::io::BufRead;
+use std::borrow::Cow;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Of a line. A directive can follow a long description, so this is generous.
 const LINE_BYTES_KEPT: usize = 64 * 1024;
@@ -15,6 +16,33 @@ struct Level {
     indent: usize,
     planned: Option<u64>,
     seen: u64,
+    /// How many of those belong to earlier streams in the same file. Each stream numbers its tests from 1.
+    in_earlier_streams: u64,
+    /// The hashes of the stream's numbers, less those of 1, 2, 3…: zero if it has each once, in any order.
+    misnumbering: u64,
+    is_misnumbered: bool,
+}
+
+impl Level {
+    fn count(&mut self, number: Option<u64>) {
+        self.seen += 1;
+        let place = self.seen - self.in_earlier_streams;
+        let hash = |number: u64| xxh3_64(&number.to_le_bytes());
+        self.misnumbering = self.misnumbering.wrapping_add(hash(number.unwrap_or(place))).wrapping_sub(hash(place));
+        self.end_stream_if_whole();
+    }
+
+    fn plan(&mut self, tests: u64) {
+        self.planned = Some(self.planned.unwrap_or(0).saturating_add(tests));
+        self.end_stream_if_whole();
+    }
+
+    fn end_stream_if_whole(&mut self) {
+        if self.planned == Some(self.seen) {
+            self.in_earlier_streams = self.seen;
+            self.is_misnumbered |= std::mem::take(&mut self.misnumbering) != 0;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -33,18 +61,22 @@ struct Tap {
 pub fn read(mut source: Source) -> Result<Findings, Unreadable> {
     let mut tap = Tap::default();
     let mut line = Vec::new();
-    loop {
-        line.clear();
-        let has_more = source.skip_to(b"\n", &mut line, LINE_BYTES_KEPT)?;
-        let text = String::from_utf8_lossy(&line);
-        let plain = if text.contains('\x1b') { anstream::adapter::strip_str(&text).to_string().into() } else { text };
-        let bailed_out = tap.line(plain.trim_end())?;
-        if bailed_out || !has_more {
+    while source.next_line(&mut line, LINE_BYTES_KEPT)? {
+        if tap.line(plain(&line).trim_end())? {
             std::io::copy(&mut source, &mut std::io::sink())?;
-            return tap.finish(bailed_out);
+            return tap.finish(true);
         }
-        source.consume(1);
     }
+    tap.finish(false)
+}
+
+/// Without colours, and with every kind of space as a plain one.
+fn plain(line: &[u8]) -> Cow<'_, str> {
+    let mut text = String::from_utf8_lossy(line);
+    if !text.is_ascii() {
+        text = text.replace(|c: char| c.is_whitespace() && !c.is_ascii(), " ").into();
+    }
+    if text.contains('\x1b') { anstream::adapter::strip_str(&text).to_string().into() } else { text }
 }
 
 impl Tap {
@@ -68,9 +100,7 @@ impl Tap {
         } else if let Some(planned) =
             text.strip_prefix("1..").and_then(|rest| rest.split('#').next()?.trim().parse::<u64>().ok())
         {
-            // Several streams in one file add up.
-            let level = self.level(indent)?.0;
-            level.planned = Some(level.planned.unwrap_or(0).saturating_add(planned));
+            self.level(indent)?.0.plan(planned);
         } else if text.get(..9).is_some_and(|start| start.eq_ignore_ascii_case("bail out!")) {
             self.count_latest();
             self.findings.fail_run("(bail out)", &text[9..]);
@@ -85,7 +115,7 @@ impl Tap {
         self.count_latest();
         self.after_test_point = true;
         let (level, sums_up_subtests) = self.level(indent)?;
-        level.seen += 1;
+        level.count(rest.split_whitespace().next().and_then(|word| word.parse().ok()));
         let is_directive = |at: &usize| {
             let word = rest[at + 1..].trim_start().get(..4).unwrap_or_default();
             !rest[..*at].ends_with('\\') && (word.eq_ignore_ascii_case("skip") || word.eq_ignore_ascii_case("todo"))
@@ -124,7 +154,7 @@ impl Tap {
             self.subtests.push(Level { indent, ..Level::default() });
         }
         if self.subtests.len() > MAX_DEPTH {
-            too_deep()
+            unreadable(TOO_DEEP)
         } else {
             Ok((self.subtests.last_mut().unwrap_or(&mut self.top), had_subtests))
         }
@@ -146,6 +176,9 @@ impl Tap {
     fn check_plan(&mut self, level: &Level) {
         if let Some(planned) = level.planned.filter(|planned| *planned != level.seen) {
             self.findings.fail_run("(plan)", &format!("{planned} tests were planned, and {} ran.", level.seen));
+        } else if level.is_misnumbered {
+            self.findings
+                .fail_run("(plan)", "A test's number is repeated or outside the plan, so a planned test did not run.");
         }
     }
 

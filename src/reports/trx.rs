@@ -53,7 +53,9 @@ impl Format for Trx {
             }
             _ if is_result(name) => {
                 let [name, outcome] = tag.raw(["testName", "outcome"]);
-                self.open_results.last_mut().into_iter().for_each(|parent| parent.has_rows = true);
+                if let Some(parent) = self.open_results.last_mut() {
+                    parent.has_rows = true;
+                }
                 self.open_results.push(Case {
                     name: clipped(&name),
                     status: status_named(&outcome),

@@ -1,8 +1,8 @@
-//! Walks an XML report for the JUnit and TRX readers. Text is skipped, not gathered, and no entity is resolved
+//! Walks an XML report for the reader of its format. Text is skipped, not gathered, and no entity is resolved
 //! beyond XML's own five and character references.
 
 use super::source::Source;
-use super::{MAX_DEPTH, Unreadable, junit, too_deep, trx, unreadable};
+use super::{MAX_DEPTH, TOO_DEEP, Unreadable, junit, nunit, trx, unreadable, xunit};
 use crate::domain::evidence::Findings;
 use crate::domain::text::excerpt;
 use quick_xml::Reader;
@@ -58,7 +58,8 @@ pub fn is_positive(count: &str) -> bool {
 pub fn read(source: Source) -> Result<Findings, Unreadable> {
     let mut reader = Reader::from_reader(source);
     reader.config_mut().check_end_names = true;
-    let (mut format, mut depth): (Option<Box<dyn Format>>, usize) = (None, 0);
+    let mut format: Option<Box<dyn Format>> = None;
+    let mut depth: usize = 0;
     let mut tag = Vec::new();
     let mut text = Vec::new();
     let mut keep = 0;
@@ -77,16 +78,15 @@ pub fn read(source: Source) -> Result<Findings, Unreadable> {
                 (Some(format), _) => format,
                 (None, "testsuites" | "testsuite") => format.insert(Box::new(junit::JUnit::default())),
                 (None, "TestRun") => format.insert(Box::new(trx::Trx::default())),
+                (None, "test-run" | "test-results") => format.insert(Box::new(nunit::NUnit::default())),
+                (None, "assemblies" | "assembly") => format.insert(Box::new(xunit::XUnit::default())),
                 (None, other) => {
-                    return unreadable(format!(
-                        "its root is <{}>, not <testsuites>, <testsuite> or <TestRun>",
-                        excerpt(other)
-                    ));
+                    return unreadable(format!("its root is <{}>, as no known format's is", excerpt(other)));
                 }
             };
             depth += 1;
             if depth > MAX_DEPTH {
-                return too_deep();
+                return unreadable(TOO_DEEP);
             }
             text.clear();
             keep = if format.open(name, &Tag(start)) { TEXT_BYTES_KEPT } else { 0 };

@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 /// The version of the file's layout, as opposed to that of the tables in it.
 const LAYOUT: u32 = 1;
 /// In an order that satisfies the foreign keys.
-pub const TABLES: [&str; 20] = [
+pub const TABLES: [&str; 21] = [
     "ledger_state",
     "role",
     "token",
@@ -31,6 +31,7 @@ pub const TABLES: [&str; 20] = [
     "lock",
     "report",
     "deployment",
+    "merged",
     "subscription",
     "delivery",
     "search",
@@ -115,7 +116,9 @@ pub async fn read(db: &mut PgConnection, file: impl Read) -> Result<i64> {
     // Reading to the end checks the file's checksum.
     ensure!(lines.fill_buf().context("the backup is damaged")?.is_empty(), "the backup has more than its header lists");
     schema::bring_up_to_date(&mut db).await?;
-    for (table, column) in [("pending_tick", "id"), ("report", "number"), ("deployment", "number")] {
+    for (table, column) in
+        [("pending_tick", "id"), ("report", "number"), ("deployment", "number"), ("merged", "number")]
+    {
         db.execute(AssertSqlSafe(format!(
             "select setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) from {table}"
         )))

@@ -14,6 +14,7 @@ pub(super) const ALL: &str = "";
 const NONE: &str = "none";
 pub(super) const CANCELED: &str = "canceled";
 pub(super) const ROLE_PREFIX: &str = "role:";
+pub(super) const COMMIT_PREFIX: &str = "commit:";
 pub(super) const FOLLOWS_PREFIX: &str = "follows:";
 
 /// [`Visibility::admits`] for SQL: a caller sees exactly the tasks that have this tag.
@@ -31,12 +32,7 @@ pub(super) fn role(name: &RoleName) -> String {
 
 /// With the event that names the commit, so that naming it again makes another tag.
 fn commit(hash: &str, seq: u32) -> String {
-    format!("commit:{}#{seq}", commit_prefix(hash))
-}
-
-/// The bounds between which a commit's tags lie.
-pub(super) fn commit_range(hash: &str) -> (String, String) {
-    (format!("commit:{}#", commit_prefix(hash)), format!("commit:{}#~", commit_prefix(hash)))
+    format!("{COMMIT_PREFIX}{}#{seq}", commit_prefix(hash))
 }
 
 /// The owner of a live task changes, and is found through the task's own row.

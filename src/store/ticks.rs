@@ -1,6 +1,6 @@
 //! The tasks that are owed a tick: because a timer is due, or because something outside them has changed.
 
-use super::{Result, tags};
+use super::{Result, evidence};
 use crate::domain::Time;
 use crate::domain::names::{RoleName, TaskId};
 use sqlx::PgConnection;
@@ -49,8 +49,10 @@ pub async fn add_for_holder(db: &mut PgConnection, token_id: &str) -> Result<()>
 }
 
 pub async fn add_for_commit(db: &mut PgConnection, commit: &str) -> Result<()> {
-    let sql = "insert into taskledger.pending_tick (task_id)
-        select distinct task_id from taskledger.tag where tag between $1 and $2";
-    let (first, last) = tags::commit_range(commit);
-    sqlx::query(sql).bind(first).bind(last).execute(db).await.map(drop)
+    let tasks = evidence::tasks_naming(db, commit).await?;
+    if !tasks.is_empty() {
+        let sql = "insert into taskledger.pending_tick (task_id) select unnest($1::text[])";
+        sqlx::query(sql).bind(tasks).execute(db).await?;
+    }
+    Ok(())
 }

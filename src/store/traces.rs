@@ -1,6 +1,6 @@
 //! What has happened since tasks' traces were last exported.
 
-use super::{Result, documents, tags};
+use super::{Result, documents, evidence};
 use crate::domain::names::TaskId;
 use sqlx::{Executor, PgConnection};
 use std::collections::{BTreeMap, HashSet};
@@ -63,9 +63,7 @@ pub async fn untraced(db: &mut PgConnection, limit: i64) -> Result<Untraced> {
             has_news = true;
             let Ok(News { id, commit }) = documents::decode(table, &number.to_string(), &doc) else { continue };
             evidence_ids.insert(id);
-            let (first, last) = tags::commit_range(&commit);
-            let naming = sqlx::query_scalar("select distinct task_id from taskledger.tag where tag between $1 and $2");
-            for task_id in naming.bind(first).bind(last).fetch_all(&mut *db).await? {
+            for task_id in evidence::tasks_naming(db, &commit).await? {
                 tasks.entry(task_id).or_insert(None);
             }
         }

@@ -1,20 +1,19 @@
 //! CI's word on a commit, and the gates that rest on it.
 
-use crate::support::process::Shell;
 use crate::support::*;
 
-const GREEN: &str = r#"<testsuite><testcase name="exports"/></testsuite>"#;
-const RED: &str = r#"<testsuite><testcase name="exports"><failure message="took 9 s"/></testcase></testsuite>"#;
+pub const GREEN: &str = r#"<testsuite><testcase name="exports"/></testsuite>"#;
+pub const RED: &str = r#"<testsuite><testcase name="exports"><failure message="took 9 s"/></testcase></testsuite>"#;
 const EMPTY: &str = "<testsuite/>";
 const FULL_HASH: &str = "4D7E9B1000000000000000000000000000000abc";
 
-async fn with_ci() -> (App, Agent) {
+pub async fn with_ci() -> (App, Agent) {
     let app = App::start().await;
     let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
     (app, ci)
 }
 
-async fn upload(ci: &Agent, query: &str, file: &str) -> Value {
+pub async fn upload(ci: &Agent, query: &str, file: &str) -> Value {
     ci.post_text(&format!("/reports?commit={query}"), file).await.ok()
 }
 
@@ -144,50 +143,6 @@ async fn a_deployment_stands_for_the_commit_that_runs_there_now() {
 }
 
 #[tokio::test]
-async fn the_report_command_finds_the_commit_and_loses_no_failure() {
-    let (_app, ci) = with_ci().await;
-    let shell = Shell::of(&ci);
-    shell.write("red.xml", RED);
-    shell.write("green.xml", GREEN);
-    shell.write("event.json", r#"{"pull_request": {"head": {"sha": "aaaaaaa"}}}"#);
-    let reports = async |commit: &str| {
-        let page = ci.get(&format!("/reports?commit={commit}")).await.ok();
-        column(&page, "name")
-            .into_iter()
-            .zip(column(&page, "verdict"))
-            .map(|(name, verdict)| format!("{name} {verdict}"))
-            .collect::<Vec<_>>()
-    };
-    let on_github = "GITHUB_SHA=bbbbbbb GITHUB_EVENT_PATH=event.json GITHUB_JOB=unit taskledger report red.xml absent.xml green.xml";
-    shell.run(on_github).await.failed(1, "cannot read absent.xml");
-    assert_eq!(reports("aaaaaaa").await, ["unit/red.xml fail", "unit/green.xml pass"]);
-
-    let on_gitlab = "CI_COMMIT_SHA=bbbbbbb CI_MERGE_REQUEST_SOURCE_BRANCH_SHA=ccccccc CI_JOB_NAME='unit 2/3' CI_NODE_INDEX=2 CI_NODE_TOTAL=3";
-    shell.run(&format!("{on_gitlab} taskledger report never-written.xml --exit-code 137")).await.ok();
-    assert_has(
-        &ci.get("/reports?commit=ccccccc").await.ok()["items"][0],
-        json!({"name": "unit", "verdict": "fail", "shard": {"index": 2, "of": 3}}),
-    );
-    assert!(reports("bbbbbbb").await.is_empty(), "a merge commit gets no report");
-
-    shell.run("taskledger report green.xml").await.failed(1, "pass --commit");
-    let head = shell.run("git init -q && git commit -q --allow-empty -m x && taskledger report green.xml --name unit >&2 && git rev-parse HEAD").await.ok();
-    assert_eq!(reports(head.trim()).await, ["unit pass"]);
-}
-
-#[tokio::test]
-async fn the_curl_recipe_uploads_a_failed_run_and_keeps_its_exit_code() {
-    let (_app, ci) = with_ci().await;
-    let shell = Shell::of(&ci);
-    shell.write("red.xml", RED);
-    shell.run("COMMIT=4d7e9b1 $EXAMPLES/ci/curl.sh 'unit & more' red.xml sh -c 'exit 3'").await.failed(3, "took 9 s");
-    assert_has(
-        &ci.get("/reports?commit=4d7e9b1").await.ok()["items"][0],
-        json!({"name": "unit & more", "exit_code": 3}),
-    );
-}
-
-#[tokio::test]
 async fn a_commit_named_again_and_again_still_gets_cis_news() {
     let app = App::start().await;
     let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
@@ -210,4 +165,123 @@ async fn evidence_types_are_read_in_any_letter_case() {
     assert!(app.backend.context("cased", "").await.contains("<repository>@<hash>"));
     ci.post_text(&format!("/reports?commit={COMMIT}&name=unit"), "1..1\nok 1 - exports\n").await.ok();
     app.backend.send("cased", "submit-result", json!({"artifacts": [{"type": "commit", "ref": COMMIT}]})).await.ok();
+}
+
+fn commits(hashes: &[&str]) -> Value {
+    let commits =
+        hashes.iter().enumerate().map(|(at, hash)| json!({"type": "commit", "ref": format!("repo-{at}@{hash}")}));
+    json!({"artifacts": commits.chain([json!({"type": "test_report", "ref": "ci://run-1"})]).collect::<Vec<_>>()})
+}
+
+#[tokio::test]
+async fn a_short_hash_that_fits_two_commits_proves_nothing() {
+    let (app, ci) = with_ci().await;
+    upload(&ci, "cbcdef1222&name=unit", RED).await;
+    app.in_progress().await;
+    app.backend.send(TASK, "submit-result", result("cbcdef1000")).await.ok();
+    for tested in ["cbcdef1", "cbcdef1222"] {
+        app.frontend.send(TASK, "retest", passing(tested)).await.refused(409, "wrong_version_tested");
+    }
+    upload(&ci, "abcdef1222&name=unit", GREEN).await;
+    upload(&ci, "abcdef1333&name=unit", EMPTY).await;
+    app.backend.send(TASK, "submit-result", result("abcdef1")).await.ok();
+    assert_eq!(app.task(TASK).await["result"]["evidence"], "claimed");
+}
+
+#[tokio::test]
+async fn a_fix_in_two_repositories_is_tested_in_both() {
+    let (app, ci) = with_ci().await;
+    ci.post("/deployments", json!({"commit": "bbbbbbb", "ref": "https://api.example.com"})).await.ok();
+    let ways =
+        [json!("aaaaaaa, bbbbbbb"), json!("repo-1@bbbbbbb and aaaaaaa"), json!(["aaaaaaa", "https://api.example.com"])];
+    for (at, both) in ways.into_iter().enumerate() {
+        let id = format!("t{at}");
+        app.frontend.create(&id, packet("backend-agent", json!({}))).await.ok();
+        app.backend.take(&id).await;
+        app.backend.send(&id, "submit-result", commits(&["aaaaaaa", "bbbbbbb"])).await.ok();
+        assert!(app.frontend.context(&id, "").await.contains(r#""tested":"aaaaaaa, bbbbbbb""#));
+        let retest = async |tested: Value| {
+            app.frontend.send(&id, "retest", json!({"passed": true, "tested": tested, "criteria_met": ["C1"]})).await
+        };
+        for partial in ["aaaaaaa", "https://api.example.com", "aaaaaaa bbbbbbb ccccccc"] {
+            retest(json!(partial)).await.refused(409, "wrong_version_tested");
+        }
+        retest(Value::Null).await.invalid("`tested` is required");
+        retest(both).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn required_jobs_come_from_the_task_or_else_the_role_and_are_named_with_the_proof() {
+    let (app, ci) = with_ci().await;
+    let dev = app.admin.role("dev", json!({"required_jobs": ["lint", "test"]})).await;
+    app.frontend.create("own", packet("dev", json!({"required_jobs": ["lint"]}))).await.ok();
+    app.frontend.create("t", packet("dev", json!({}))).await.ok();
+    app.frontend.create("prose", packet("dev", json!({"required_evidence": ["resolution"]}))).await.ok();
+    for id in ["own", "t", "prose"] {
+        dev.take(id).await;
+    }
+    upload(&ci, "4d7e9b1&name=lint&exit_code=0&files=none", "").await;
+    dev.send("own", "submit-result", result(COMMIT)).await.ok();
+    assert_eq!(app.task("own").await["result"]["evidence"], "claimed", "a job with no test cases verifies nothing");
+
+    upload(&ci, "4d7e9b1&name=docs", GREEN).await;
+    for (query, file) in [("test: [a]&shard=1/2&exit_code=0", GREEN), ("test: [b]&shard=2/2", RED)] {
+        let refused = dev.send("t", "submit-result", result(COMMIT)).await.refused(422, "missing_evidence");
+        assert_eq!(refused["missing"], json!(["required_jobs"]));
+        upload(&ci, &format!("4d7e9b1&name={query}"), file).await;
+    }
+    upload(&ci, "4d7e9b1&name=test: [b]&shard=2/2", GREEN).await;
+    dev.send("t", "submit-result", result(COMMIT)).await.ok();
+    let told = "verified by CI: test: [b] (shard 2/2), only on a re-run; docs; lint, with no test cases; test";
+    assert_has(&app.task("t").await["result"], json!({"evidence": "verified", "tests": told}));
+    assert!(app.frontend.context("t", "").await.contains("only on a re-run"));
+
+    dev.send("prose", "submit-result", json!({"artifacts": [{"type": "resolution", "ref": "Refunded"}]})).await.ok();
+    app.frontend.send("prose", "retest", json!({"passed": true, "criteria_met": ["C1"]})).await.ok();
+}
+
+#[tokio::test]
+async fn a_slip_in_required_evidence_is_pointed_out() {
+    let app = App::start().await;
+    let create =
+        async |kind: &str| app.frontend.post("/tasks", json!({"goal": "Fix it", "required_evidence": [kind]})).await;
+    for (typed, meant) in
+        [("comit", "commit"), ("test-report", "test_report"), ("verifed_test_reprot", "verified_test_report")]
+    {
+        create(typed).await.invalid(&format!("Did you mean `{meant}`?"));
+    }
+    for own in ["comment", "load_report", "test_export", "Commit"] {
+        create(own).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn what_a_commit_was_merged_as_stands_for_it_also_after_the_close() {
+    let (app, ci) = with_ci().await;
+    app.submitted().await;
+    let merged = async |who: &Agent, old, new| who.post("/merges", json!({"commit": old, "as": new})).await;
+    merged(&app.backend, COMMIT, "aaaaaaa").await.refused(403, "forbidden");
+    app.frontend.send(TASK, "retest", passing("aaaaaaa")).await.refused(409, "wrong_version_tested");
+    for (old, new) in [("aaaaaaa", "bbbbbbb"), (FULL_HASH, "aaaaaaa"), ("bbbbbbb", "aaaaaaa")] {
+        merged(&ci, old, new).await.ok();
+    }
+    assert!(app.frontend.context(TASK, "").await.contains(r#""tested":"bbbbbbb""#));
+    ci.post("/deployments", json!({"commit": "bbbbbbb", "ref": "production"})).await.ok();
+    app.frontend.send(TASK, "retest", passing("production")).await.ok();
+
+    upload(&ci, "bbbbbbb&name=unit", RED).await;
+    assert_has(&app.task(TASK).await, json!({"attention": ["failing_evidence"], "result": {"evidence": "failing"}}));
+    upload(&ci, "4d7e9b1&name=unit", GREEN).await;
+    assert_eq!(app.task(TASK).await["attention"], json!(["failing_evidence"]));
+    upload(&ci, "bbbbbbb&name=unit", GREEN).await;
+    assert_eq!(app.task(TASK).await["attention"], json!([]));
+
+    upload(&ci, "ccccccc&name=unit", RED).await;
+    merged(&ci, "bbbbbbb", "ccccccc").await.ok();
+    assert_eq!(
+        app.task(TASK).await["attention"],
+        json!(["failing_evidence"]),
+        "its failure came before the merge was told"
+    );
 }

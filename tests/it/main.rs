@@ -3,7 +3,9 @@
 mod a2a;
 mod access;
 mod authority;
+mod awaiting;
 mod board;
+mod ci;
 mod cli;
 mod connect;
 mod damage;

@@ -163,7 +163,8 @@ async fn each_task_gets_a_worktree_and_uncommitted_work_is_never_deleted() {
     ] {
         app.frontend.create(id, packet("backend-agent", json!({}))).await.ok();
         let by_itself = "taskledger submit-result $TASKLEDGER_TASK --artifact commit=aaaaaaa --artifact test_report=r";
-        shell.write("agent.sh", &format!("{work}; {}", if id == "clean.lock" { by_itself } else { SUBMITS }));
+        let submits = SUBMITS.replace(COMMIT, "'$(git rev-parse --short HEAD)'");
+        shell.write("agent.sh", &format!("{work}; {}", if id == "clean.lock" { by_itself } else { &submits }));
         shell.run("cd repo && taskledger work --once --worktree -- sh $HOME/agent.sh").await.ok();
     }
     assert_eq!(
@@ -173,4 +174,28 @@ async fn each_task_gets_a_worktree_and_uncommitted_work_is_never_deleted() {
             .ok(),
         "dirty\nignored\nb\nc\na\n"
     );
+    let head = shell.run("git -C repo rev-parse HEAD").await.ok();
+    assert_eq!(app.task("dirty").await["result"]["artifacts"][0]["ref"], head.trim());
+
+    app.frontend.create("made-up", packet("backend-agent", json!({}))).await.ok();
+    shell.write("agent.sh", SUBMITS);
+    let refused = shell.run("cd repo && taskledger work --once --worktree -- sh $HOME/agent.sh").await;
+    refused.failed(1, "4d7e9b1 is not in this repository");
+}
+
+#[tokio::test]
+async fn slow_ci_costs_no_run_and_its_failure_costs_one() {
+    let (app, ci) = crate::evidence::with_ci().await;
+    app.offered().await;
+    let shell = Shell::of(&app.backend);
+    let agent = r#"cat >> packs; echo run >> runs
+        echo "{\"command\": \"submit-result\", \"artifacts\": [{\"type\": \"commit\", \"ref\": \"aaaaaa$(wc -l < runs)\"}]}""#;
+    let _runner = runner(&shell, "", agent);
+    for (commit, file) in [("aaaaaa1", crate::evidence::RED), ("aaaaaa2", crate::evidence::GREEN)] {
+        eventually(async || app.task(TASK).await["result"]["artifacts"][0]["ref"] == commit).await;
+        assert_eq!(app.task(TASK).await["state"], "AWAITING_CI");
+        crate::evidence::upload(&ci, &format!("{commit}&name=unit"), file).await;
+    }
+    assert_has(&app.task(TASK).await, json!({"state": "READY_FOR_RETEST", "bounces": 0}));
+    assert!(shell.read("runs") == "run\nrun\n" && shell.read("packs").contains("took 9 s"));
 }

@@ -148,6 +148,14 @@ impl Run<'_> {
         let name =
             ANSWERS.into_iter().find(|answer| name.as_str().is_some_and(|name| name.replace('_', "-") == *answer));
         let name = name.ok_or_else(|| unusable(&format!("`command` must be one of {}.", ANSWERS.join(", "))))?;
+        if name == "submit-result" {
+            body["await_ci"] = true.into();
+            if let Some((repository, artifacts)) =
+                self.repository.zip(body.get_mut("artifacts").and_then(Value::as_array_mut))
+            {
+                repository.vouch_for(artifacts).map_err(|why| unusable(&why))?;
+            }
+        }
         body["task_id"] = json!(progress.task_id);
         body["expected_version"] = json!(progress.version);
         let task: Value = self

@@ -1,18 +1,14 @@
 //! A git worktree for each task, beside the repository.
 
-use anyhow::{Context, Result, ensure};
+use crate::client::git::{commit_named, git};
+use crate::domain::evidence::{commit_of, hash_in};
+use anyhow::{Context, Result};
+use serde_json::Value;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 pub struct Repository {
     root: PathBuf,
-}
-
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let output = Command::new("git").current_dir(folder).args(arguments).output().context("cannot run git")?;
-    ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
 impl Repository {
@@ -22,6 +18,34 @@ impl Repository {
         git(Path::new(&root), &["rev-parse", "--verify", "HEAD"])
             .context("--worktree needs a repository with a commit")?;
         Ok(Repository { root: root.into() })
+    }
+
+    /// Makes sure that a result's commits exist, and spells their hashes out. Beside one that is here, a result may
+    /// have commits that name another repository.
+    pub fn vouch_for(&self, artifacts: &mut [Value]) -> Result<(), String> {
+        let is_commit =
+            |item: &&mut Value| commit_of(item["type"].as_str(), item["ref"].as_str().unwrap_or("")).is_some();
+        let mut own_names = vec![String::new(), self.root.file_name().unwrap_or_default().to_string_lossy().into()];
+        let mut has_own = false;
+        let mut absent = Vec::new();
+        for artifact in artifacts.iter_mut().filter(is_commit) {
+            let reference = artifact["ref"].as_str().unwrap_or_default().trim().to_owned();
+            let hash = hash_in(&reference).unwrap_or_default();
+            let place = reference[..reference.len() - hash.len()].to_owned();
+            match commit_named(&self.root, &hash).filter(|whole| whole.starts_with(&hash)) {
+                Some(whole) => {
+                    artifact["ref"] = format!("{place}{whole}").into();
+                    own_names.push(repository_in(&place).into());
+                    has_own = true;
+                }
+                None => absent.push((place, hash)),
+            }
+        }
+        let is_ours = |place: &str| !has_own || own_names.iter().any(|name| name == repository_in(place));
+        match absent.iter().find(|(place, _)| is_ours(place)) {
+            Some((_, hash)) => Err(format!("the commit {hash} is not in this repository.")),
+            None => Ok(()),
+        }
     }
 
     /// As an earlier run left it, if one did.
@@ -42,6 +66,12 @@ impl Repository {
         }
         Ok(Worktree { folder: folder.into(), root: self.root.clone(), in_use })
     }
+}
+
+/// The repository's name in what comes before a hash, such as `git://backend@` or `https://example.com/backend/commit/`.
+fn repository_in(place: &str) -> &str {
+    let mut words = place.rsplit(['/', '@', ':', '#', '=', ' ']);
+    words.find(|word| !matches!(*word, "" | "-" | "commit" | "commits")).unwrap_or_default().trim_end_matches(".git")
 }
 
 pub struct Worktree {

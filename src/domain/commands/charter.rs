@@ -4,10 +4,10 @@ use super::Draft;
 use crate::domain::command::Creation;
 use crate::domain::decide::Halt;
 use crate::domain::event::{Change, Charter};
+use crate::domain::evidence::misspelt_type;
 use crate::domain::packet::{Lists, Packet};
 use crate::domain::record::{Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::task::State;
 use crate::domain::team::RoleKind;
 use crate::domain::terms::{Term, Terms};
 use crate::domain::text::check_format;
@@ -72,7 +72,7 @@ impl Draft<'_> {
         let charter = Box::new(self.revise(current, amendment)?);
         self.keep_what_humans_set(&charter, &dropped)?;
         self.check_nesting(amendment)?;
-        let reviewer = (task.phase == State::ReadyForRetest).then(|| self.reviewer(&charter.terms.verifier));
+        let reviewer = task.phase.is_submitted().then(|| self.reviewer(&charter.terms.verifier));
         let had_criteria = task.criteria_ids().next().is_some();
         if had_criteria && packet.lists.acceptance.as_ref().is_some_and(Vec::is_empty) {
             return Err(Refusal::invalid("`acceptance` replaces the criteria, and at least one must remain.").into());
@@ -124,11 +124,19 @@ impl Draft<'_> {
                 ));
             }
         }
+        for kind in sent.required_evidence.iter().flatten() {
+            if let Some(meant) = misspelt_type(kind) {
+                return Err(Refusal::invalid(format!(
+                    "`required_evidence` lists `{kind}`. Did you mean `{meant}`? A type of your own needs a name less like it."
+                )));
+            }
+        }
         self.relink(&mut charter, sent)?;
         let terms = &mut charter.terms;
         set(&mut charter.goal, &sent.packet.goal);
         set(&mut terms.verifier, &sent.verifier);
         set(&mut terms.required_evidence, &sent.required_evidence);
+        terms.required_jobs = sent.required_jobs.clone().or(terms.required_jobs.take());
         set(&mut terms.priority, &sent.priority);
         set(&mut terms.labels, &sent.labels);
         set(&mut terms.max_hops, &sent.max_hops);

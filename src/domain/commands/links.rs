@@ -69,7 +69,7 @@ impl Draft<'_> {
 
     fn may_add_child_to(&self, parent: &Task) -> Result<()> {
         let id = &parent.id;
-        if parent.has_ended() || parent.phase == State::ReadyForRetest {
+        if parent.has_ended() || parent.phase.is_submitted() {
             return Err(Code::IllegalTransition
                 .because(format!("The parent `{id}` is {}, so it takes no more children.", parent.phase)));
         }

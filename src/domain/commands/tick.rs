@@ -2,12 +2,14 @@
 //! is owed. It looks at how things stand, not at what happened, so repeating it changes nothing.
 
 use super::Draft;
+use super::result::{failure_of, is_waiting_worthwhile};
 use crate::domain::Time;
 use crate::domain::event::Change;
-use crate::domain::evidence::same_commit;
+use crate::domain::evidence::{JobStatus, same_commit};
 use crate::domain::names::TaskId;
 use crate::domain::packet::Packet;
 use crate::domain::task::{Attention, Cause, State, Task, Turn};
+use crate::domain::terms::Terms;
 use crate::domain::timers::LONGEST_UNATTENDED;
 
 impl<'a> Draft<'a> {
@@ -18,6 +20,7 @@ impl<'a> Draft<'a> {
         if !self.task.has_ended() {
             self.follow_denials();
             self.follow_links();
+            self.follow_awaited_ci();
             self.follow_clocks();
             self.follow_deployments();
         }
@@ -93,6 +96,30 @@ impl<'a> Draft<'a> {
         }
     }
 
+    fn follow_awaited_ci(&mut self) {
+        let Some(result) = self.task.result.clone().filter(|_| self.task.phase == State::AwaitingCi) else { return };
+        let assessment = self.assess(&result);
+        if let Some(report) = assessment.with_status(JobStatus::Failed).next() {
+            self.emit(Change::CiFailed { reason: failure_of(report) });
+            let Terms { max_bounces, .. } = self.task.terms;
+            if self.task.counts.ci_failures > max_bounces {
+                let reason = format!("CI has failed more of its results than `max_bounces`, which is {max_bounces}.");
+                self.escalate(Cause::BounceLimit, reason);
+            }
+        } else if !is_waiting_worthwhile(&assessment, &self.lacks(&result, &assessment)) {
+            self.emit(Change::ResultSubmitted(result));
+        } else if self.is_past(self.task.ci_overdue_at(self.world.team)) {
+            let seconds = self.owner_role().respond_within_seconds;
+            let detail = format!("CI has not finished in {seconds} s. Still needed: {}.", assessment.still_needed());
+            self.flag(Attention::CiSilent, detail, None);
+        } else {
+            for report in assessment.with_status(JobStatus::Unfinished) {
+                let detail = format!("CI job `{}` ended with no result for commit {}.", report.job(), report.commit);
+                self.flag(Attention::CiSilent, detail, Some(report.id.clone()));
+            }
+        }
+    }
+
     fn follow_clocks(&mut self) {
         let team = self.world.team;
         if self.is_past(self.task.holder_token_ends(team)) {
@@ -143,7 +170,7 @@ impl<'a> Draft<'a> {
     }
 
     fn follow_deployments(&mut self) {
-        if self.task.phase == State::ReadyForRetest {
+        if self.task.phase.is_submitted() {
             return;
         }
         let record = self.loaded_record();
@@ -174,14 +201,12 @@ impl<'a> Draft<'a> {
     fn follow_reports(&mut self) {
         let stands = matches!(self.task.phase, State::ReadyForRetest | State::Closed);
         let Some(result) = self.task.result.as_ref().filter(|_| stands) else { return };
-        let commits = result.commits();
-        let failures = self.world.facts.evidence.about(&commits).failures(&commits);
+        let failures = self.assess(result).failures();
         if failures.is_empty() && self.is_flagged(Attention::FailingEvidence) {
             self.emit(Change::AttentionCleared { codes: vec![Attention::FailingEvidence] });
         }
         if let Some(report) = failures.last() {
-            let detail = format!("CI job `{}` fails for the submitted commit {}.", report.job(), report.commit);
-            self.flag(Attention::FailingEvidence, detail, Some(report.id.clone()));
+            self.flag(Attention::FailingEvidence, failure_of(report), Some(report.id.clone()));
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::domain::evidence::{COMMIT, VERIFIED_TEST_REPORT};
 use crate::domain::permit::permit;
 use crate::domain::push_new;
 use crate::domain::scope::Scope;
-use crate::domain::task::{Attention, Turn};
+use crate::domain::task::{Attention, Submission, Turn};
 use serde_json::{Value, json};
 
 /// What is expected of the caller, and its next call.
@@ -45,6 +45,9 @@ fn remedy(code: Attention) -> &'static str {
         }
         Attention::DeployedWithoutResult => "its commit is live with no result submitted. Ask its holder for one.",
         Attention::LockHeld => "its locks keep other tasks waiting. To free them, `reassign` or `cancel` it.",
+        Attention::CiSilent => {
+            "its result waits for CI. See that the commit is pushed and its jobs run, or `amend` what it requires, or `reassign` it."
+        }
         Attention::Overdue => {
             "it has been unfinished for long. See whether it is getting anywhere, or `reassign` or `cancel` it."
         }
@@ -90,13 +93,17 @@ fn own_step(source: Source) -> Option<(String, String)> {
             json!({"transition": "IN_PROGRESS"}),
         ),
         Turn::Retest if yours || (caller.is_human() && may(Verb::Retest)) => {
-            let commit = task.result.as_ref().and_then(|result| result.commits().pop());
-            let tested = commit.unwrap_or_else(|| "<the ref of an artifact of the result>".into());
+            let commits = task.result.as_ref().map(Submission::commits).unwrap_or_default();
+            let mut body = json!({"passed": true});
+            if !commits.is_empty() {
+                body["tested"] = source.evidence.as_merged(&commits).join(", ").into();
+            }
+            body["criteria_met"] = task.criteria_ids().collect();
             step(
                 "Test the submitted result yourself against every criterion. Pass it only if all of them hold. \
                  Otherwise send `passed: false` with a `reason` that the holder can act on.",
                 Verb::Retest,
-                json!({"passed": true, "tested": tested, "criteria_met": task.criteria_ids().collect::<Vec<_>>()}),
+                body,
             )
         }
         Turn::Dispatch if yours => step(
@@ -105,9 +112,14 @@ fn own_step(source: Source) -> Option<(String, String)> {
             json!({"to_role": "…"}),
         ),
         Turn::Work if task.is_held_by(&caller.seat) => {
-            let opening = match source.record.failed_retests.is_empty() {
-                true => "You hold this task. Meet every criterion, then submit your result.",
-                false => {
+            let fails_in_ci = task.result.iter().any(|result| !source.evidence.assess(result).failures().is_empty());
+            let opening = match (source.record.failed_retests.is_empty(), fails_in_ci) {
+                (true, false) => "You hold this task. Meet every criterion, then submit your result.",
+                (true, true) => "You hold this task, and CI fails your last result. Fix what fails, then submit again.",
+                (false, true) => {
+                    "You hold this task. Fix what the verifier found and what fails in CI, then submit again."
+                }
+                (false, false) => {
                     "You hold this task, and its last retest failed. Fix what the verifier found, then submit again."
                 }
             };
@@ -116,7 +128,8 @@ fn own_step(source: Source) -> Option<(String, String)> {
                 "{opening} `record` facts, decisions and dead ends as you go: the next holder gets nothing else. \
                  Write or send a heartbeat at least every {lease} s. If the work belongs to another role, `offer` it with a reason."
             );
-            step(&expected, Verb::SubmitResult, json!({"artifacts": required_artifacts(source), "summary": "…"}))
+            let body = json!({"artifacts": required_artifacts(source), "summary": "…", "await_ci": true});
+            step(&expected, Verb::SubmitResult, body)
         }
         Turn::Work | Turn::Pickup | Turn::Answer if yours && task.is_claimable() => step(
             "Your role owns this task, and its holder has let go or gone silent. Take it over.",
@@ -127,6 +140,7 @@ fn own_step(source: Source) -> Option<(String, String)> {
         | Turn::Answer
         | Turn::Unblocking
         | Turn::Acceptance
+        | Turn::Ci
         | Turn::Retest
         | Turn::Dispatch
         | Turn::Work
@@ -142,6 +156,8 @@ fn waiting(Source { task, caller, .. }: Source) -> (String, Option<String>) {
         "the tasks that it depends on must close first".into()
     } else if turn == Turn::Unblocking && task.blocked_on().is_some() {
         "it resumes by itself when the task that blocks it ends".into()
+    } else if turn == Turn::Ci {
+        "its result waits for CI. It goes to the verifier if CI passes, and back to its holder if not".into()
     } else if *awaited == caller.role {
         "another agent of your role holds it".into()
     } else {

@@ -1,6 +1,7 @@
 //! What a pack could hold, in reading order, before the budget is applied.
 
 use super::{Item, Rank, Section, Source};
+use crate::domain::evidence::Job;
 use crate::domain::names::RoleName;
 use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
 use crate::domain::task::{Flag, State, Submission, Task};
@@ -69,13 +70,14 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
     let remarks = record.remarks.iter().filter(|remark| remark.seq > since).map(Item::of_remark);
     let locks = task.locks.iter().map(|lock| Item::saying(&lock.resource).with("fence", Some(lock.fence)));
     use Rank::*;
-    let all: [(Rank, &str, &str, Vec<Item>); 26] = [
+    let all: [(Rank, &str, &str, Vec<Item>); _] = [
         (Always, "flags", "Flagged for you", own_flags.into_iter().map(flag).collect()),
         (Always, "escalation", "Why it is escalated", escalation.collect()),
         (Always, "goal", "Goal", text(Some(&task.goal))),
         (Always, "hop_goal", "Goal of this hop", text(task.current_hop_goal())),
         (Always, "next_required", "Required next", text(task.current_next_required())),
         (Always, "acceptance", "Acceptance criteria", entries(Kind::Criterion, |_| true)),
+        (Always, "required_jobs", "CI jobs that must pass", required_jobs(source)),
         (Always, "question", "Open question", pause(State::NeedsInfo).collect()),
         (Always, "block", "Blocked by", pause(State::Blocked).collect()),
         (
@@ -114,17 +116,26 @@ fn withdrawn(Source { record, since, .. }: Source) -> Vec<Item> {
     gone.map(|(filed, how)| Item::saying(how.to_string()).named(&filed.entry.id)).collect()
 }
 
+fn required_jobs(Source { task, team, .. }: Source) -> Vec<Item> {
+    let worker = task.offer.as_ref().map_or(&task.owner, |offer| &offer.to_role);
+    let jobs = task.terms.required_jobs.as_ref().unwrap_or(&team.role(worker).required_jobs);
+    if jobs.is_empty() { vec![] } else { vec![Item::saying(jobs.join(", "))] }
+}
+
 fn result(Source { task, evidence, .. }: Source) -> Vec<Item> {
     let Some(result) = &task.result else { return vec![] };
     let commits = result.commits();
     let item =
         Item::saying(result.summary.as_deref().unwrap_or("No summary.")).by(&result.submitted_by).with_result(result);
-    let item = item.with("tests", evidence.proof(result).map(|proof| proof.explained()));
-    vec![evidence.running(&commits).fold(item, |item, deployed| item.with("deployed at", Some(&deployed.reference)))]
+    let merges: Vec<_> = evidence.merges_of(&commits).map(|merge| merge.successor.clone()).collect();
+    let item = item.listing("merged as", &merges).with("tests", evidence.assess(result).explained());
+    let deployments = evidence.live_deployments(&commits);
+    vec![deployments.fold(item, |item, deployed| item.with("deployed at", Some(&deployed.reference)))]
 }
 
 fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
-    let items = evidence.failures(&record.commits_in_play(task)).into_iter().flat_map(|report| {
+    let jobs = evidence.jobs(&record.commits_in_play(task));
+    let items = jobs.iter().filter_map(Job::failure).flat_map(|report| {
         let job = format!("{} at {}", report.job(), report.commit);
         let tests = report.failures.iter().map(|failure| {
             Item::saying(&failure.name).with("message", Some(&failure.message).filter(|message| !message.is_empty()))

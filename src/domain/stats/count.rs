@@ -61,7 +61,7 @@ impl Counter {
         let awaited = self
             .task
             .turn()
-            .filter(|(turn, _)| !matches!(turn, Turn::Dispatch | Turn::Work))
+            .filter(|(turn, _)| !matches!(turn, Turn::Dispatch | Turn::Work | Turn::Ci))
             .map(|(_, role)| role.to_owned());
         let waiting_since = self.task.clocks.waiting_since;
         self.count_intervention(event);
@@ -112,6 +112,8 @@ impl Counter {
             | Change::Declined(_)
             | Change::Withdrawn(_)
             | Change::Started { .. }
+            | Change::ResultHeld(_)
+            | Change::CiFailed { .. }
             | Change::ResultSubmitted(_)
             | Change::Asked(_)
             | Change::Blocked(_)
@@ -154,6 +156,8 @@ impl Counter {
             | Declined(_)
             | Withdrawn(_)
             | Started { .. }
+            | ResultHeld(_)
+            | CiFailed { .. }
             | ResultSubmitted(_)
             | Asked(_)
             | Blocked(_)
@@ -236,7 +240,7 @@ impl Counter {
     }
 
     fn finish(mut self, came_back: bool) -> (Contribution, Task) {
-        self.end_stint(matches!(self.task.phase, State::ReadyForRetest | State::Closed));
+        self.end_stint(self.task.phase.is_submitted() || self.task.phase == State::Closed);
         let owner = self.task.owner.clone();
         let handed_off = self.counted.total.get(Count::Hops) > 0;
         self.add(&owner, Count::CameBack, came_back && self.task.phase == State::Closed);

@@ -15,9 +15,12 @@ fn state_of(state: State, waits_on_caller: bool) -> &'static str {
     match state {
         State::Open | State::Offered => "TASK_STATE_SUBMITTED",
         State::NeedsInfo | State::ReadyForRetest if waits_on_caller => INPUT_REQUIRED,
-        State::Accepted | State::InProgress | State::Blocked | State::NeedsInfo | State::ReadyForRetest => {
-            "TASK_STATE_WORKING"
-        }
+        State::Accepted
+        | State::InProgress
+        | State::AwaitingCi
+        | State::Blocked
+        | State::NeedsInfo
+        | State::ReadyForRetest => "TASK_STATE_WORKING",
         State::Closed => "TASK_STATE_COMPLETED",
         State::Canceled => "TASK_STATE_CANCELED",
     }
@@ -75,7 +78,8 @@ fn status(view: &TaskView, role: &RoleName) -> Value {
 }
 
 fn artifact(result: &ResultView) -> Value {
-    let data = json!({"data": {"artifacts": result.submission.artifacts, "evidence": result.evidence}});
+    let data =
+        json!({"data": {"artifacts": result.submission.artifacts, "evidence": result.evidence, "tests": result.tests}});
     let summary = result.submission.summary.iter().map(|summary| json!({"text": summary}));
     json!({"artifactId": "result", "name": "result", "parts": summary.chain([data]).collect::<Vec<_>>()})
 }

@@ -4,6 +4,7 @@ use super::widgets::{task_path, words};
 use super::{Fields, Visit};
 use crate::api::views::TaskView;
 use crate::domain::command::Verb;
+use crate::domain::evidence::Evidence;
 use crate::domain::names::RoleName;
 use crate::domain::task::State;
 use crate::domain::terms::{DEFAULT_EVIDENCE, DEFAULT_PRIORITY};
@@ -60,7 +61,7 @@ pub static FORMS: [Form; 15] = [
             "Pass the retest",
             &[
                 ("criteria_met", "Tick what you have checked", Input::Criteria, false),
-                ("tested", "What you tested", Input::Line, true),
+                ("tested", "What you tested", Input::Line, false),
             ],
         )
     },
@@ -122,6 +123,7 @@ pub static FORMS: [Form; 15] = [
             ("known_facts", "Known facts, one to a line", Input::Lines, false),
             ("hypotheses", "Hypotheses, one to a line", Input::Lines, false),
             ("required_evidence", "Evidence that a result needs, one type to a line", Input::Lines, false),
+            ("required_jobs", "CI jobs that must pass, one to a line", Input::Lines, false),
             ("priority", "Priority", Input::Priority, false),
             ("labels", "Labels, one to a line, as key=value", Input::Lines, false),
         ],
@@ -174,12 +176,9 @@ impl Form {
                 ("depends_on", task.depends_on.join("\n")),
             ],
             ("pass", Some(task)) => {
-                let artifacts = task.result.iter().flat_map(|result| &result.submission.artifacts);
-                let tested = artifacts
-                    .clone()
-                    .find(|artifact| artifact.is(crate::domain::evidence::COMMIT))
-                    .or(artifacts.clone().next());
-                tested.map(|artifact| ("tested", artifact.reference.clone())).into_iter().collect()
+                let Some(result) = &task.result else { return Fields(Default::default()) };
+                let merges = Evidence { merges: result.merges.clone(), ..Evidence::default() };
+                vec![("tested", merges.as_merged(&result.submission.commits()).join(", "))]
             }
             ("create", _) => {
                 vec![("priority", DEFAULT_PRIORITY.to_string()), ("required_evidence", DEFAULT_EVIDENCE.join("\n"))]

@@ -32,7 +32,7 @@ pub fn render(events: &[Event], now: Time) -> Markup {
             Change::Escalated(_) => "Escalated",
             Change::Released { .. } => "Released",
             Change::TakenOver => "Taken over",
-            Change::RetestFailed { .. } => "Rework",
+            Change::RetestFailed { .. } | Change::CiFailed { .. } => "Rework",
             Change::Amended { .. } => continue,
             _ if event.change.is_step() => state_name(task.state()),
             _ => continue,

@@ -4,10 +4,11 @@ use super::forms::{self, Returned};
 use super::layout::{self, Live};
 use super::widgets::{self, distance, entry, query, reference, tag, task_link, task_path, words};
 use super::{Visit, home, lanes, timeline};
+use crate::api::views::JobView;
 use crate::api::views::{Delivery, Page, ResultView, TaskView};
 use crate::domain::Time;
 use crate::domain::event::Event;
-use crate::domain::evidence::{Evidence, Proof, Verdict};
+use crate::domain::evidence::{Evidence, JobStatus, Proof, Verdict};
 use crate::domain::record::Entry;
 use crate::domain::refusal::Result;
 use crate::domain::task::State;
@@ -107,6 +108,8 @@ pub fn verdict(verdict: Verdict) -> Markup {
         Verdict::Pass => tag("good", "Passed"),
         Verdict::Fail => tag("bad", "Failed"),
         Verdict::NoEvidence => tag("warn", "No evidence"),
+        Verdict::Running => tag("plain", "Running"),
+        Verdict::Lost => tag("warn", "Lost"),
     }
 }
 
@@ -123,10 +126,13 @@ pub fn result(result: &ResultView) -> Markup {
             @if let Some(summary) = &result.submission.summary { p { (words(summary)) } }
             dl {
                 @for artifact in &result.submission.artifacts { dt { (artifact.kind.as_deref().unwrap_or("artifact")) } dd { (reference(&artifact.reference)) } }
-                @for report in &result.reports {
+                @if let Some(tests) = &result.tests { dt { "tests" } dd { (words(tests)) } }
+                @for merge in &result.merges { dt { "merged as" } dd { code { (merge.successor) } } }
+                @for JobView { report, status, .. } in &result.reports {
                     dt { "CI: " (report.job()) }
                     dd {
-                        (verdict(report.verdict)) " " (report.totals.passed) " of " (report.totals.tests) " tests passed"
+                        @if *status == JobStatus::Succeeded { (tag("good", "Succeeded")) } @else { (verdict(report.verdict)) }
+                        @if report.totals.tests > 0 { " " (report.totals.passed) " of " (report.totals.tests) " tests passed" }
                         @for failure in report.failures.iter().take(5) { p.soft { code { (failure.name) } " " (words(&failure.message)) } }
                     }
                 }

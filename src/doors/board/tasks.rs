@@ -12,9 +12,9 @@ use maud::{Markup, html};
 use serde_json::json;
 
 /// What is stuck first, then the flow of work, then the ends.
-const ORDER: [State; 9] = {
+const ORDER: [State; 10] = {
     use State::*;
-    [Blocked, NeedsInfo, ReadyForRetest, InProgress, Accepted, Offered, Open, Closed, Canceled]
+    [Blocked, NeedsInfo, ReadyForRetest, AwaitingCi, InProgress, Accepted, Offered, Open, Closed, Canceled]
 };
 const FILTERS: [&str; 3] = ["q", "owner", "label"];
 

@@ -6,6 +6,7 @@ use crate::domain::Time;
 use crate::domain::command::Spending;
 use crate::domain::event::{Change, Event};
 use crate::domain::evidence::Evidence;
+use crate::domain::team::LEDGER;
 use crate::doors::http::prose;
 use maud::{Markup, html};
 
@@ -23,11 +24,16 @@ pub fn told(event: &Event) -> Markup {
         Change::Declined(rejection) => said("declined", Some(&rejection.reason)),
         Change::Withdrawn(rejection) => said("withdrew the offer", Some(&rejection.reason)),
         Change::Started { .. } => said("started", None),
+        Change::ResultHeld(result) => html! {
+            "submitted" @for artifact in &result.artifacts { " " (reference(&artifact.reference)) } (said(", to wait for CI", result.summary.as_ref()))
+        },
+        Change::CiFailed { reason } => html! { "sent it back " (tag("bad", "Failing in CI")) " " (prose(reason)) },
+        Change::ResultSubmitted(_) if event.actor == LEDGER => said("passed the result on for retest", None),
         Change::ResultSubmitted(result) => html! {
             "submitted" @for artifact in &result.artifacts { " " (reference(&artifact.reference)) } (said("", result.summary.as_ref()))
         },
         Change::RetestPassed { tested, reason, .. } => {
-            html! { (tag("good", "passed")) " the retest of " (reference(tested)) (said("", reason.as_ref())) }
+            html! { (tag("good", "passed")) " the retest" @if !tested.is_empty() { " of " (reference(tested)) } (said("", reason.as_ref())) }
         }
         Change::RetestFailed { reason, .. } => html! { (tag("bad", "failed")) (said(" the retest", Some(reason))) },
         Change::Asked(pause) => to("asked", &pause.waits_on, Some(&pause.text)),
@@ -111,7 +117,11 @@ pub fn render(events: &[Event], evidence: &Evidence, now: Time) -> Markup {
             None,
         )
     });
-    let mut items: Vec<_> = own.chain(reports).chain(deployments).collect();
+    let merges = evidence.merges.iter().map(|merge| {
+        let told = html! { "merged " code { (merge.commit) } " as " code { (merge.successor) } };
+        item(merge.at, &merge.posted_by, None, told, None)
+    });
+    let mut items: Vec<_> = own.chain(reports).chain(deployments).chain(merges).collect();
     items.sort_by_key(|(at, _)| *at);
     html! { ol.timeline { @for (_, item) in items { (item) } } }
 }

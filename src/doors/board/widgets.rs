@@ -13,6 +13,7 @@ pub fn state_name(state: State) -> &'static str {
         State::Offered => "Offered",
         State::Accepted => "Accepted",
         State::InProgress => "In progress",
+        State::AwaitingCi => "Awaiting CI",
         State::ReadyForRetest => "Ready for retest",
         State::NeedsInfo => "Needs info",
         State::Blocked => "Blocked",
@@ -36,6 +37,7 @@ pub fn flag_name(code: Attention) -> &'static str {
         Attention::DeployedWithoutResult => "Deployed, no result",
         Attention::LockHeld => "Locks held too long",
         Attention::Overdue => "Overdue",
+        Attention::CiSilent => "No word from CI",
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 pub const INSTRUCTIONS: &str = "taskledger records who is responsible for a task. \
 To take work: `inbox` or `claim`, read `context`, `accept`, `record` what you learn, then `submit_result` with proof, or `offer` it on. \
 To hand work over: `create` with `to_role`, wait with `inbox`, then `retest`. \
-Send the `version` that you last saw as `expected_version`. `next` lists the commands that you may send: each is a tool, or an operation of `command`. \
+Send the `version` that you last saw as `expected_version`, and the same `idempotency_key` when you retry. `next` lists the commands that you may send: each is a tool, or an operation of `command`. \
 Where a message names a REST call, POST /tasks/ID/X is the tool or operation X, and GET /tasks/ID is `read` show.";
 
 pub struct Definition {
@@ -169,10 +169,7 @@ impl Definition {
         }
         let writes = operations().any(|operation| operation.is_write());
         if writes {
-            properties.insert(
-                "idempotency_key".into(),
-                json!({"type": "string", "description": "Repeat it when you retry."}),
-            );
+            properties.insert("idempotency_key".into(), json!({"type": "string"}));
         }
         let schema = Map::from_iter([
             ("type".into(), "object".into()),

@@ -8,7 +8,7 @@ use taskledger::domain::summary::Summary;
 use taskledger::domain::team::Caller;
 
 /// `a` creates and verifies. `b` is offered the task, and `b1` is the one that accepts. `d` is a stranger.
-const SITUATIONS: [(&str, &str); 17] = [
+const SITUATIONS: [(&str, &str); 18] = [
     ("OPEN", ""),
     ("OFFERED", "a1 offer"),
     ("OFFERED, and the offeree has asked", "a1 offer, b1 ask"),
@@ -22,6 +22,7 @@ const SITUATIONS: [(&str, &str); 17] = [
     ("NEEDS_INFO, asked by the holder", "a1 offer, b1 accept, b1 start, b1 ask"),
     ("BLOCKED by the holder", "a1 offer, b1 accept, b1 start, b1 block"),
     ("escalated", "a1 offer, b1 accept, b1 start, b1 escalate"),
+    ("AWAITING_CI", "a1 offer, b1 accept, b1 await-ci"),
     ("READY_FOR_RETEST", "a1 offer, b1 accept, b1 submit-result"),
     ("NEEDS_INFO, asked by the verifier", "a1 offer, b1 accept, b1 submit-result, a1 ask"),
     ("CLOSED", "a1 offer, b1 accept, b1 submit-result, a1 retest"),

@@ -1,6 +1,7 @@
 //! The pure core, driven directly: a golden table, and seeded random histories.
 
 mod golden;
+mod jobs;
 mod properties;
 
 use crate::support::{Value, json, merged};
@@ -51,6 +52,9 @@ fn command(name: &str, extra: Value) -> Command {
         "withdraw" => Command::Withdraw(typed(why)),
         "start" => Command::Start,
         "submit-result" => Command::SubmitResult(body(crate::support::result("aaaaaaa"), extra)),
+        "await-ci" => {
+            Command::SubmitResult(typed(json!({"artifacts": [{"type": "commit", "ref": "aaaaaaa"}], "await_ci": true})))
+        }
         "retest" => Command::Retest(body(json!({"passed": true, "tested": "aaaaaaa", "criteria_met": ["C1"]}), extra)),
         "ask" => Command::Ask(body(json!({"question": "Which?"}), extra)),
         "block" => Command::Block(body(why, extra)),

@@ -87,7 +87,8 @@ impl Sim {
             .as_ref()
             .filter(|_| task.waiting_on() == Some(&task.owner))
             .map(|holder| holder.seat.token_id.clone());
-        let awaited = holder.or(task.waiting_on().map(|role| format!("{role}1")));
+        let awaited =
+            holder.or(task.waiting_on().filter(|role| self.team.is_worker(role)).map(|role| format!("{role}1")));
         let caller = self.caller(&awaited.filter(|_| dice.below(4) > 0).unwrap_or_else(|| dice.pick(&TOKENS).into()));
         let next = Summary::of(task, &caller, &self.team).next;
         let name: &str = match dice.below(10) {
@@ -104,6 +105,9 @@ impl Sim {
                 other => json!({"to_role": other, "authority": authority(&caller, dice)}),
             },
             ("accept", 0) => json!({"transition": "IN_PROGRESS"}),
+            ("submit-result", 0) => {
+                json!({"artifacts": [{"type": "commit", "ref": dice.pick(&COMMITS)}], "await_ci": true})
+            }
             ("submit-result", _) => result(dice.pick(&COMMITS)),
             ("retest", roll) => json!({"passed": roll > 0, "tested": commit, "reason": "Because"}),
             ("ask", 0) => json!({"to_role": dice.pick(&ROLES)}),
@@ -190,14 +194,15 @@ impl Sim {
             let owner_side = [
                 "offered",
                 "withdrawn",
+                "result_held",
                 "result_submitted",
                 "released",
                 "locked",
                 "unlocked",
                 "action_begun",
-                "action_finished",
             ];
-            assert!(!happened(&owner_side), "someone other than the holder wrote as the owner");
+            assert!(caller.is_human() || !happened(&["action_finished"]), "another agent settled an action");
+            assert!(!happened(&owner_side), "someone other than the holder wrote as the owner: {request:?}");
         }
         if request.command.verb().is_none() && !matches!(request.command, Command::Claim) {
             assert!(self.powers(after).is_subset(&self.powers(before)), "{:?} widened authority", request.command);
@@ -262,7 +267,10 @@ impl Sim {
                         .iter()
                         .any(|verb| matches!(verb, Offer | Decline | Start | SubmitResult | Retest | Resume | Takeover))
             };
-            assert!(TOKENS.into_iter().any(can_move), "it waits on `{role}`, who cannot act: {task:#?}");
+            assert!(
+                *role == "@ci" || TOKENS.into_iter().any(can_move),
+                "it waits on `{role}`, who cannot act: {task:#?}"
+            );
         }
     }
 

@@ -1,0 +1,66 @@
+//! Running a job's command as if nothing stood between it and the CI service.
+
+use crate::reports::MAX_REPORT_BYTES;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdout, Command};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub struct Ended {
+    /// As a shell gives it.
+    pub code: u8,
+    pub output: Vec<u8>,
+}
+
+pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut command = Command::new(&words[0]);
+    // The code under test has no business with the token that vouches for it.
+    command.args(&words[1..]).env_remove("TASKLEDGER_TOKEN");
+    let mut child = match command.stdout(if keeps_output { Stdio::piped() } else { Stdio::inherit() }).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            anstream::eprintln!("taskledger: `{}` does not start: {error}", words[0]);
+            return Ok(Ended { code: if error.kind() == ErrorKind::NotFound { 127 } else { 126 }, output: vec![] });
+        }
+    };
+    let passing_on = tokio::spawn(pass_on(child.stdout.take()));
+    let status = loop {
+        let received = tokio::select! {
+            status = child.wait() => break status?,
+            _ = terminate.recv() => Signal::SIGTERM,
+            _ = interrupt.recv() => Signal::SIGINT,
+        };
+        if let Some(id) = child.id() {
+            let _ = kill(Pid::from_raw(id as i32), received);
+        }
+    };
+    // Something that the command left behind may hold its output open.
+    let output = tokio::select! {
+        output = passing_on => output?,
+        _ = terminate.recv() => vec![],
+        _ = interrupt.recv() => vec![],
+    };
+    Ok(Ended { code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8, output })
+}
+
+/// Keeps enough to tell that it is over the limit.
+async fn pass_on(from: Option<ChildStdout>) -> Vec<u8> {
+    let mut kept = Vec::new();
+    let Some(mut from) = from else { return kept };
+    let mut piece = vec![0; 64 * 1024];
+    let mut stdout = tokio::io::stdout();
+    while let Ok(count @ 1..) = from.read(&mut piece).await {
+        if kept.len() as u64 <= MAX_REPORT_BYTES {
+            kept.extend_from_slice(&piece[..count]);
+        }
+        let _ = stdout.write_all(&piece[..count]).await;
+        let _ = stdout.flush().await;
+    }
+    kept
+}
