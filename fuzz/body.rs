@@ -3,8 +3,8 @@
 
 use taskledger::api::document::{Syntax, parse};
 use taskledger::api::{requests::Signed, shape};
-use taskledger::operations;
 use taskledger::domain::command::Creation;
+use taskledger::operations;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     for mut value in [Syntax::Json, Syntax::Yaml].into_iter().flat_map(|syntax| parse(body, syntax)) {
