@@ -201,7 +201,9 @@ paths:
                         maxLength: 256
                       description: Matched against both the action and the tool. A denial in any layer wins.
                       maxItems: 256
-                  description: What the receiver may touch once it accepts.
+                  description: >-
+                    What the receiver may touch once it accepts; its role's default if none is
+                    stated. Hooks know the tools repo_read, patch_write, test_run, git_push and browser.
                 sentiment:
                   type: string
                   enum:
@@ -632,7 +634,9 @@ paths:
                         maxLength: 256
                       description: Matched against both the action and the tool. A denial in any layer wins.
                       maxItems: 256
-                  description: What the receiver may touch once it accepts.
+                  description: >-
+                    What the receiver may touch once it accepts; its role's default if none is
+                    stated. Hooks know the tools repo_read, patch_write, test_run, git_push and browser.
                 sentiment:
                   type: string
                   enum:
@@ -1242,6 +1246,204 @@ paths:
                 $ref: "#/components/schemas/Answer"
         default:
           $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/request":
+    post:
+      operationId: request
+      summary: Pause a task until a human grants it more authority
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                expected_version:
+                  type: integer
+                  format: uint32
+                  minimum: 0
+                  description: >-
+                    The version that you last saw. If the task has moved since, the command is
+                    refused.
+                authority:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    allowed_repositories:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_tools:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_resources:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    denied_actions:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      description: Matched against both the action and the tool. A denial in any layer wins.
+                      maxItems: 256
+                  description: What you need on top of what you have.
+                reason:
+                  type: string
+                  minLength: 1
+                  description: Why you need it.
+                task_id:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: The task's id. On creation, a slug of your choice; a UUIDv7 if absent.
+                actor:
+                  type: string
+                  description: If given, must be your token's role.
+                from_role:
+                  type: string
+                  description: If given, must be your token's role.
+              required:
+              - expected_version
+              - authority
+              - reason
+              description: A body with the fields that any write to a task may carry.
+            example:
+              expected_version: 4
+              authority:
+                allowed_tools:
+                - git_push
+              reason: CI needs the branch
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Answer"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/grant":
+    post:
+      operationId: grant
+      summary: As a human, add to a task's authority, and resume it
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                expected_version:
+                  type: integer
+                  format: uint32
+                  minimum: 0
+                  description: >-
+                    The version that you last saw. If the task has moved since, the command is
+                    refused.
+                authority:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    allowed_repositories:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_tools:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_resources:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    denied_actions:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      description: Matched against both the action and the tool. A denial in any layer wins.
+                      maxItems: 256
+                  description: What to add to the task's authority; what was requested by default.
+                reason:
+                  type: string
+                  minLength: 1
+                  description: A note for the holder.
+                task_id:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: The task's id. On creation, a slug of your choice; a UUIDv7 if absent.
+                actor:
+                  type: string
+                  description: If given, must be your token's role.
+                from_role:
+                  type: string
+                  description: If given, must be your token's role.
+              required:
+              - expected_version
+              description: A body with the fields that any write to a task may carry.
+            example:
+              expected_version: 5
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Answer"
+        default:
+          $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/block":
     post:
       operationId: block
@@ -1695,7 +1897,9 @@ paths:
                         maxLength: 256
                       description: Matched against both the action and the tool. A denial in any layer wins.
                       maxItems: 256
-                  description: What the receiver may touch once it accepts.
+                  description: >-
+                    What the receiver may touch once it accepts; its role's default if none is
+                    stated. Hooks know the tools repo_read, patch_write, test_run, git_push and browser.
                 sentiment:
                   type: string
                   enum:
@@ -2082,7 +2286,9 @@ paths:
                         maxLength: 256
                       description: Matched against both the action and the tool. A denial in any layer wins.
                       maxItems: 256
-                  description: What the receiver may touch once it accepts.
+                  description: >-
+                    What the receiver may touch once it accepts; its role's default if none is
+                    stated. Hooks know the tools repo_read, patch_write, test_run, git_push and browser.
                 sentiment:
                   type: string
                   enum:
@@ -2194,6 +2400,29 @@ paths:
           minimum: 0
           maximum: 55
           default: 0.0
+      - name: repository
+        in: query
+        required: false
+        description: Only tasks whose authority lists one of these repositories, or none.
+        schema:
+          type: array
+          items:
+            type: string
+            format: line
+            minLength: 1
+            maxLength: 256
+          maxItems: 8
+          default: []
+      - name: label
+        in: query
+        required: false
+        description: Only tasks with all of these labels, each as `key=value`.
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 8
+          default: []
       - $ref: "#/components/parameters/Instance"
       - $ref: "#/components/parameters/IdempotencyKey"
       responses:
@@ -2625,6 +2854,9 @@ paths:
                   type: integer
                   format: int64
                   description: That run's exit code.
+                output:
+                  type: string
+                  description: The end of that run's output. Well-known credentials in it are masked.
                 task_id:
                   type: string
                   format: slug
@@ -2967,6 +3199,29 @@ paths:
           format: uint32
           minimum: 1
           maximum: 500
+      - name: repository
+        in: query
+        required: false
+        description: Only tasks whose authority lists one of these repositories, or none.
+        schema:
+          type: array
+          items:
+            type: string
+            format: line
+            minLength: 1
+            maxLength: 256
+          maxItems: 8
+          default: []
+      - name: label
+        in: query
+        required: false
+        description: Only tasks with all of these labels, each as `key=value`.
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 8
+          default: []
       - $ref: "#/components/parameters/Instance"
       responses:
         "200":
@@ -2974,7 +3229,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/SummaryPage"
+                $ref: "#/components/schemas/InboxItemPage"
         default:
           $ref: "#/components/responses/Problem"
   /events:
@@ -3102,6 +3357,17 @@ paths:
           enum:
           - markdown
           - json
+      - name: door
+        in: query
+        required: false
+        description: How the reader makes its calls; `rest` by default.
+        schema:
+          type: string
+          enum:
+          - rest
+          - mcp
+          - cli
+          - runner
       - $ref: "#/components/parameters/Instance"
       responses:
         "200":
@@ -3203,6 +3469,41 @@ paths:
                 $ref: "#/components/schemas/Me"
         default:
           $ref: "#/components/responses/Problem"
+  /session:
+    get:
+      operationId: session
+      summary: The tasks that this instance holds, and what the team's tools stand for
+      parameters:
+      - name: watching
+        in: query
+        required: false
+        description: Other tasks to tell of.
+        schema:
+          type: array
+          items:
+            type: string
+            format: slug
+            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+            maxLength: 128
+          maxItems: 100
+          default: []
+      - name: peers
+        in: query
+        required: false
+        description: Also tell of the tasks that other instances of your token hold.
+        schema:
+          type: boolean
+          default: false
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SessionView"
+        default:
+          $ref: "#/components/responses/Problem"
   /authorize:
     post:
       operationId: authorize
@@ -3248,6 +3549,12 @@ paths:
                   minLength: 1
                   maxLength: 256
                   description: What it will do, to be matched against `denied_actions`.
+                anywhere:
+                  type: boolean
+                  description: >-
+                    The caller cannot tell what it will touch, so any place that the task lists
+                    will do.
+                  default: false
               required:
               - task_id
               - tool
@@ -3732,7 +4039,9 @@ paths:
   /team:
     get:
       operationId: team
-      summary: The names of the roles that can take part in tasks
+      summary: >-
+        The roles that can take part in tasks, and what those that you may hand to are
+        for
       parameters:
       - name: cursor
         in: query
@@ -3793,6 +4102,12 @@ paths:
                     A human sees every task and settles escalations. `ci` posts reports and
                     deployments, and sees no task.
                   default: agent
+                purpose:
+                  type: string
+                  minLength: 1
+                  description: >-
+                    What it is for, as the roles that may hand work to it are told. Its
+                    `instructions` by default.
                 can_handoff_to:
                   type: array
                   items:
@@ -3848,6 +4163,45 @@ paths:
                       description: Matched against both the action and the tool. A denial in any layer wins.
                       maxItems: 256
                   description: The ceiling of its authority as a holder.
+                  default: {}
+                default_authority:
+                  type: object
+                  additionalProperties: false
+                  properties:
+                    allowed_repositories:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_tools:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    allowed_resources:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      maxItems: 256
+                    denied_actions:
+                      type: array
+                      items:
+                        type: string
+                        format: name-pattern
+                        minLength: 1
+                        maxLength: 256
+                      description: Matched against both the action and the tool. A denial in any layer wins.
+                      maxItems: 256
+                  description: Its authority as the holder of a task that gives it none.
                   default: {}
                 retest_scope:
                   type: object
@@ -4028,6 +4382,12 @@ paths:
                           A human sees every task and settles escalations. `ci` posts reports and
                           deployments, and sees no task.
                         default: agent
+                      purpose:
+                        type: string
+                        minLength: 1
+                        description: >-
+                          What it is for, as the roles that may hand work to it are told. Its
+                          `instructions` by default.
                       can_handoff_to:
                         type: array
                         items:
@@ -4083,6 +4443,45 @@ paths:
                             description: Matched against both the action and the tool. A denial in any layer wins.
                             maxItems: 256
                         description: The ceiling of its authority as a holder.
+                        default: {}
+                      default_authority:
+                        type: object
+                        additionalProperties: false
+                        properties:
+                          allowed_repositories:
+                            type: array
+                            items:
+                              type: string
+                              format: name-pattern
+                              minLength: 1
+                              maxLength: 256
+                            maxItems: 256
+                          allowed_tools:
+                            type: array
+                            items:
+                              type: string
+                              format: name-pattern
+                              minLength: 1
+                              maxLength: 256
+                            maxItems: 256
+                          allowed_resources:
+                            type: array
+                            items:
+                              type: string
+                              format: name-pattern
+                              minLength: 1
+                              maxLength: 256
+                            maxItems: 256
+                          denied_actions:
+                            type: array
+                            items:
+                              type: string
+                              format: name-pattern
+                              minLength: 1
+                              maxLength: 256
+                            description: Matched against both the action and the tool. A denial in any layer wins.
+                            maxItems: 256
+                        description: Its authority as the holder of a task that gives it none.
                         default: {}
                       retest_scope:
                         type: object
@@ -4307,11 +4706,52 @@ paths:
                         description: What may be touched. Each name may end in `*`.
                       default: {}
                   description: Scopes to set with them.
+                tools:
+                  type: object
+                  additionalProperties:
+                    type: object
+                    additionalProperties: false
+                    properties:
+                      commands:
+                        type: array
+                        items:
+                          type: string
+                          format: line
+                          minLength: 1
+                          maxLength: 256
+                        description: >-
+                          A program, and words that must follow it in this order, such as `kubectl
+                          apply`. Each may hold `*`.
+                        maxItems: 256
+                        default: []
+                      mcp_tools:
+                        type: array
+                        items:
+                          type: string
+                          format: name-pattern
+                          minLength: 1
+                          maxLength: 256
+                        description: As `SERVER/TOOL`, which may end in `*`.
+                        maxItems: 256
+                        default: []
+                      resource:
+                        type: string
+                        format: line
+                        minLength: 1
+                        maxLength: 256
+                        description: The resource that those calls touch, if the task must list one.
+                    description: The calls of an agent program that count as using a tool of this name.
+                  description: >-
+                    For tools' names, the commands and MCP tools that count as using them. Each
+                    replaces the one of that name.
+                  default: {}
+                  maxProperties: 256
               required:
               - roles
             example:
               roles:
                 frontend-agent:
+                  purpose: Fixes the web client, and retests what it hands off.
                   can_handoff_to:
                   - backend-agent
                   instructions: >-
@@ -4319,25 +4759,37 @@ paths:
                     hand it off.
                   scope:
                     allowed_repositories:
-                    - web-client
+                    - "*"
+                    allowed_tools:
+                    - repo_read
+                    - patch_write
+                    - test_run
+                    - browser
+                  default_authority:
+                    allowed_repositories:
+                    - "*"
                     allowed_tools:
                     - repo_read
                     - patch_write
                     - test_run
                     - browser
                   retest_scope:
+                    allowed_repositories:
+                    - "*"
                     allowed_tools:
+                    - repo_read
                     - browser
                     - test_run
                     allowed_resources:
                     - staging
                 backend-agent:
+                  purpose: Fixes the order services.
                   can_handoff_to:
                   - frontend-agent
                   instructions: You own the order services. Every fix comes with a regression test.
                   scope:
                     allowed_repositories:
-                    - backend-*
+                    - "*"
                     allowed_tools:
                     - repo_read
                     - patch_write
@@ -4345,8 +4797,22 @@ paths:
                     - git_push
                     denied_actions:
                     - production_write
+                  default_authority:
+                    allowed_repositories:
+                    - "*"
+                    allowed_tools:
+                    - repo_read
+                    - patch_write
+                    - test_run
                 ci:
                   kind: ci
+              tools:
+                production_write:
+                  commands:
+                  - kubectl apply
+                  - kubectl delete
+                  - helm upgrade
+                  - terraform apply
       responses:
         "200":
           description: Success.
@@ -4816,6 +5282,11 @@ components:
           - $ref: "#/components/schemas/Outcome"
           - type: "null"
           description: "From `actions`, when not to go ahead: how the earlier try ended."
+        warnings:
+          type: array
+          items:
+            type: string
+          description: Where the command succeeded, and may not have done what was meant.
       required:
       - task_id
       - state
@@ -4882,6 +5353,8 @@ components:
       - submit-result
       - retest
       - ask
+      - request
+      - grant
       - block
       - resume
       - release
@@ -4897,13 +5370,13 @@ components:
       - unknown
       - done
       - failed
-    SummaryPage:
+    InboxItemPage:
       type: object
       properties:
         items:
           type: array
           items:
-            $ref: "#/components/schemas/Summary"
+            $ref: "#/components/schemas/InboxItem"
         next_cursor:
           type:
           - string
@@ -4913,7 +5386,7 @@ components:
             `after`.
       required:
       - items
-    Summary:
+    InboxItem:
       type: object
       properties:
         task_id:
@@ -4977,6 +5450,14 @@ components:
           items:
             $ref: "#/components/schemas/Verb"
           description: The commands that the caller may send now.
+        question:
+          type:
+          - string
+          - "null"
+          description: The start of its open question.
+        unread_messages:
+          type: boolean
+          description: Others have sent messages that your role has not read.
       required:
       - task_id
       - state
@@ -4990,6 +5471,7 @@ components:
       - escalated
       - attention
       - next
+      description: A task in an inbox.
     NoticePage:
       type: object
       properties:
@@ -5124,6 +5606,9 @@ components:
           type: string
           format: date-time
           description: When it began to wait on whoever it waits on now, or when it ended.
+        updated_at:
+          type: string
+          format: date-time
         unreviewed:
           type: boolean
           description: Its own submitter passed the result.
@@ -5141,6 +5626,7 @@ components:
       - attention
       - next
       - since
+      - updated_at
       description: A task in a list.
     TaskView:
       type: object
@@ -5917,6 +6403,11 @@ components:
           type:
           - string
           - "null"
+        authority:
+          anyOf:
+          - $ref: "#/components/schemas/Scope"
+          - type: "null"
+          description: What a `request` asks for.
       required:
       - state
       - by
@@ -6095,6 +6586,22 @@ components:
           - string
           - "null"
           description: That role's standing instructions.
+        since:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: >-
+            The `seq` that the caller already had. What has not changed since is null or
+            empty.
+          default: 0
+        traceparent:
+          type: string
+          description: For work done on the task to send, and so appear in the task's trace.
+          default: ""
+        unread_messages:
+          type: boolean
+          description: Others have sent messages that the caller's role has not read.
+          default: false
         expected:
           type: string
           description: What is expected of the caller now.
@@ -6448,6 +6955,29 @@ components:
         required:
         - type
         - data
+      - type: object
+        properties:
+          type:
+            type: string
+            const: granted
+          data:
+            type: object
+            properties:
+              added:
+                $ref: "#/components/schemas/Scope"
+              authority:
+                $ref: "#/components/schemas/Scope"
+              reason:
+                type:
+                - string
+                - "null"
+            required:
+            - added
+            - authority
+        required:
+        - type
+        - data
+        description: "`authority` is the task's, with `added` in it."
       - type: object
         properties:
           type:
@@ -7057,6 +7587,11 @@ components:
           - "null"
           format: int64
           description: That run's exit code.
+        output:
+          type:
+          - string
+          - "null"
+          description: The end of that run's output. Well-known credentials in it are masked.
     Retirement:
       type: object
       properties:
@@ -7241,7 +7776,7 @@ components:
           type: array
           items:
             $ref: "#/components/schemas/Summary"
-          description: "The live tasks that its role is responsible for: the 200 most urgent."
+          description: "The live tasks that its role is responsible for: those that it holds, then the most urgent, up to 200."
         more_tasks:
           type: boolean
           description: There are more. `GET /tasks?owner=` pages through all.
@@ -7262,6 +7797,168 @@ components:
       - agent
       - human
       - ci
+    Summary:
+      type: object
+      properties:
+        task_id:
+          type: string
+        state:
+          $ref: "#/components/schemas/State"
+        version:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Send this as `expected_version` with the next command.
+        seq:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: The number of its latest event.
+        goal:
+          type: string
+        priority:
+          type: integer
+          format: uint8
+          minimum: 0
+          maximum: 255
+        owner:
+          type: string
+          description: The responsible role.
+        holder:
+          anyOf:
+          - $ref: "#/components/schemas/HolderView"
+          - type: "null"
+        offered_to:
+          type:
+          - string
+          - "null"
+        waiting_on:
+          type:
+          - string
+          - "null"
+          description: The role that must act next.
+        due_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When the owner's SLA runs out. Null if it has none, or its clock is stopped.
+        verifier:
+          type: string
+        hops:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Accepted handoffs.
+        escalated:
+          type: boolean
+        attention:
+          type: array
+          items:
+            $ref: "#/components/schemas/Attention"
+        next:
+          type: array
+          items:
+            $ref: "#/components/schemas/Verb"
+          description: The commands that the caller may send now.
+      required:
+      - task_id
+      - state
+      - version
+      - seq
+      - goal
+      - priority
+      - owner
+      - verifier
+      - hops
+      - escalated
+      - attention
+      - next
+    SessionView:
+      type: object
+      properties:
+        role:
+          type: string
+        seat:
+          $ref: "#/components/schemas/Seat"
+        lease_seconds:
+          type: integer
+          format: uint32
+          minimum: 0
+        now:
+          type: string
+          format: date-time
+          description: The ledger's time.
+        held:
+          type: array
+          items:
+            $ref: "#/components/schemas/Summary"
+          description: The live tasks that this token and instance hold.
+        others:
+          type: array
+          items:
+            $ref: "#/components/schemas/Summary"
+          description: The other tasks that were asked about.
+        tools:
+          type: object
+          additionalProperties:
+            $ref: "#/components/schemas/ToolMeaning"
+      required:
+      - role
+      - seat
+      - lease_seconds
+      - now
+      - held
+      - others
+      - tools
+      description: What one running agent needs to know before each thing that it does.
+    Seat:
+      type: object
+      properties:
+        token_id:
+          type: string
+        instance:
+          type:
+          - string
+          - "null"
+      required:
+      - token_id
+      description: "One running agent: several can share a role, and even a token."
+    ToolMeaning:
+      type: object
+      properties:
+        commands:
+          type: array
+          items:
+            type: string
+            format: line
+            minLength: 1
+            maxLength: 256
+          description: >-
+            A program, and words that must follow it in this order, such as `kubectl
+            apply`. Each may hold `*`.
+          maxItems: 256
+          default: []
+        mcp_tools:
+          type: array
+          items:
+            type: string
+            format: name-pattern
+            minLength: 1
+            maxLength: 256
+          description: As `SERVER/TOOL`, which may end in `*`.
+          maxItems: 256
+          default: []
+        resource:
+          type:
+          - string
+          - "null"
+          format: line
+          minLength: 1
+          maxLength: 256
+          description: The resource that those calls touch, if the task must list one.
+          default: null
+      description: The calls of an agent program that count as using a tool of this name.
     Ruling:
       type: object
       properties:
@@ -7838,9 +8535,27 @@ components:
           type: string
         kind:
           $ref: "#/components/schemas/RoleKind"
+        may_hand_to:
+          type: boolean
+          description: You may offer work to it. Only then are the fields below given.
+        purpose:
+          type:
+          - string
+          - "null"
+        scope:
+          anyOf:
+          - $ref: "#/components/schemas/Scope"
+          - type: "null"
+          description: The most that it can be allowed.
+        default_authority:
+          anyOf:
+          - $ref: "#/components/schemas/Scope"
+          - type: "null"
+          description: What it may do if your offer states no `authority`.
       required:
       - name
       - kind
+      - may_hand_to
     RoleView:
       type: object
       properties:
@@ -7852,6 +8567,15 @@ components:
             A human sees every task and settles escalations. `ci` posts reports and
             deployments, and sees no task.
           default: agent
+        purpose:
+          type:
+          - string
+          - "null"
+          minLength: 1
+          description: >-
+            What it is for, as the roles that may hand work to it are told. Its
+            `instructions` by default.
+          default: null
         can_handoff_to:
           type: array
           items:
@@ -7872,6 +8596,10 @@ components:
         scope:
           $ref: "#/components/schemas/Scope"
           description: The ceiling of its authority as a holder.
+          default: {}
+        default_authority:
+          $ref: "#/components/schemas/Scope"
+          description: Its authority as the holder of a task that gives it none.
           default: {}
         retest_scope:
           $ref: "#/components/schemas/Scope"

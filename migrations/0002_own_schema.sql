@@ -32,8 +32,24 @@ end $$;
 -- The tag of the tasks that the role may see, which its subscriptions are held to.
 alter table role drop sees_all, add visible_tag text collate "C" not null default 'none';
 
--- The token that holds the task.
+-- The token and the instance that hold the task, or that held it when it was canceled.
 alter table task drop flagged_for, add holder text collate "C";
+create index task_held on task (holder) where holder is not null and waiting_on is not null;
+create index task_interrupted on task (holder, created_at) where holder is not null and waiting_on is null;
+
+-- How far a role has read a task's messages, or whether an agent has heard that its task was canceled.
+create table read_mark (
+    seq integer not null,
+    task_id text collate "C" not null,
+    reader text collate "C" not null,
+    primary key (task_id, reader)
+);
+
+-- What the team file says a tool's name stands for.
+create table tool (
+    name text collate "C" primary key,
+    doc text not null
+);
 
 -- A task in the inbox of each role that one of its attention flags is for.
 create table flag (

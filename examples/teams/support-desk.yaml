@@ -14,6 +14,8 @@ roles:
     instructions: Solve what the knowledge base covers. Record what you tried before you hand up.
     scope:
       allowed_tools: [kb_search, ticket_reply]
+    default_authority:
+      allowed_tools: [kb_search, ticket_reply]
   l2:
     can_handoff_to: [engineering]
     escalate_to: director
@@ -23,6 +25,8 @@ roles:
     instructions: Diagnose from logs and accounts. Never ask the customer what the record already says.
     scope:
       allowed_tools: [kb_search, ticket_reply, log_read, account_read, refund]
+    default_authority:
+      allowed_tools: [kb_search, ticket_reply, log_read, account_read]
   engineering:
     escalate_to: director
     finish_within_seconds: 86400
@@ -31,6 +35,9 @@ roles:
       allowed_tools: ["*"]
       allowed_repositories: ["*"]
       denied_actions: [production_write]
+    default_authority:
+      allowed_tools: [repo_read, patch_write, test_run, log_read]
+      allowed_repositories: ["*"]
   director:
     kind: human
     can_handoff_to: ["*"]

@@ -1,8 +1,14 @@
 //! Working with agent programs: connecting them, their hooks, and the runner.
 
+mod checkout;
 mod config_files;
 pub mod connect;
+pub mod doctor;
+mod guard;
 pub mod hook;
-pub mod profiles;
+pub mod mcp;
+mod profiles;
 mod programs;
 pub mod runner;
+mod session;
+mod worktree_hook;

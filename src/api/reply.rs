@@ -30,7 +30,7 @@ macro_rules! json_views {
 }
 
 json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
-json_views!(LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
+json_views!(SessionView, LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
 
 impl<T: Serialize + Send + 'static> View for Page<T> {
     fn content(&self) -> Content {

@@ -1,10 +1,12 @@
 //! Path and query parameters, and the bodies that are not a domain command's.
 
 use crate::domain::evidence::Invocation;
+use crate::domain::fit::Fit;
 use crate::domain::names::{RoleName, TaskId};
+use crate::domain::pack::Door;
 use crate::domain::scope::Scope;
 use crate::domain::task::State;
-use crate::domain::team::{MAX_SECONDS, Role, ScopeKind};
+use crate::domain::team::{MAX_SECONDS, Role, ScopeKind, ToolMeaning};
 use crate::domain::text::{Commit, Line, Name, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -87,6 +89,25 @@ pub struct Following {
     pub paging: Paging,
 }
 
+/// A query of what waits on a role, cut to what suits the caller.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Fitting<T> {
+    #[serde(flatten)]
+    pub query: T,
+    #[serde(flatten)]
+    pub fit: Fit,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SessionQuery {
+    /// Other tasks to tell of.
+    #[schemars(with = "Vec<Name>", length(max = 100))]
+    pub watching: Vec<TaskId>,
+    /// Also tell of the tasks that other instances of your token hold.
+    pub peers: bool,
+}
+
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub struct History {
     /// Only events after this one.
@@ -139,6 +160,8 @@ pub struct PackQuery {
     pub since: Option<u32>,
     /// `markdown` by default.
     pub format: Option<PackFormat>,
+    /// How the reader makes its calls; `rest` by default.
+    pub door: Option<Door>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -205,6 +228,10 @@ pub struct TeamFile {
     /// Scopes to set with them.
     #[serde(default)]
     pub scopes: NamedScopes,
+    /// For tools' names, the commands and MCP tools that count as using them. Each replaces the one of that name.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 256))]
+    pub tools: BTreeMap<String, ToolMeaning>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

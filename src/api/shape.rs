@@ -204,6 +204,31 @@ impl Shape {
         Ok(())
     }
 
+    /// Takes what models and their clients send for what they mean: a list or a map as JSON text, one item for a
+    /// list of it, and a blank for a field that can be left out.
+    pub fn loosen(&self, value: &mut Value) {
+        let takes_structure = matches!(self, Shape::List(..) | Shape::Map(..) | Shape::Record(_) | Shape::Either(_));
+        if let Some(text) = value.as_str().filter(|text| takes_structure && text.trim_start().starts_with(['[', '{']))
+            && let Ok(parsed) = serde_json::from_str::<Value>(text)
+            && !matches!(self, Shape::Either(options) if !options.iter().any(|option| option.suits(&parsed)))
+        {
+            *value = parsed;
+        }
+        if matches!(self, Shape::List(..)) && !(value.is_array() || value.is_null()) {
+            *value = json!([value.take()]);
+        }
+        match (self, value) {
+            (Shape::List(item, _), Value::Array(items)) => items.iter_mut().for_each(|value| item.loosen(value)),
+            (Shape::Record(fields), Value::Object(members)) => loosen_members(fields.iter(), members),
+            (Shape::Either(options), value) => {
+                if let Some(option) = options.iter().find(|option| option.suits(value)) {
+                    option.loosen(value);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// Whether `value` was meant as this shape, right or wrong.
     fn suits(&self, value: &Value) -> bool {
         match (self, value) {
@@ -237,6 +262,18 @@ impl Shape {
                 options.iter().map(Shape::describe).collect::<Vec<_>>().join(", or ")
                     + ". In YAML, quote text that holds `: `"
             }
+        }
+    }
+}
+
+pub fn loosen_members<'a>(fields: impl Iterator<Item = &'a Field>, members: &mut Map<String, Value>) {
+    for field in fields {
+        match members.get_mut(&field.name) {
+            Some(Value::String(text)) if !field.required && text.trim().is_empty() => {
+                drop(members.shift_remove(&field.name))
+            }
+            Some(value) => field.shape.loosen(value),
+            None => {}
         }
     }
 }

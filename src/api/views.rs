@@ -12,7 +12,7 @@ use crate::domain::scope::Scope;
 use crate::domain::stats::Figures;
 use crate::domain::summary::Summary;
 use crate::domain::task::{Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
-use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Team, Token};
+use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Seat, Team, Token, ToolMeaning};
 use crate::domain::terms::Budget;
 use crate::domain::trace::trace_id;
 use schemars::JsonSchema;
@@ -59,6 +59,7 @@ pub struct Listed {
     pub summary: Summary,
     /// When it began to wait on whoever it waits on now, or when it ended.
     pub since: Time,
+    pub updated_at: Time,
     /// Its own submitter passed the result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unreviewed: bool,
@@ -69,9 +70,38 @@ impl Listed {
         Listed {
             summary: Summary::of(task, caller, team),
             since: task.clocks.waiting_since,
+            updated_at: task.updated_at,
             unreviewed: task.unreviewed,
         }
     }
+}
+
+/// A task in an inbox.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct InboxItem {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The start of its open question.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// Others have sent messages that your role has not read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unread_messages: bool,
+}
+
+/// What one running agent needs to know before each thing that it does.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SessionView {
+    pub role: RoleName,
+    pub seat: Seat,
+    pub lease_seconds: u32,
+    /// The ledger's time.
+    pub now: Time,
+    /// The live tasks that this token and instance hold.
+    pub held: Vec<Summary>,
+    /// The other tasks that were asked about.
+    pub others: Vec<Summary>,
+    pub tools: BTreeMap<String, ToolMeaning>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -295,7 +325,7 @@ pub struct Me {
     pub escalate_to: RoleName,
     pub instructions: Option<String>,
     pub lease_seconds: u32,
-    /// The live tasks that its role is responsible for: the 200 most urgent.
+    /// The live tasks that its role is responsible for: those that it holds, then the most urgent, up to 200.
     pub tasks: Vec<Summary>,
     /// There are more. `GET /tasks?owner=` pages through all.
     pub more_tasks: bool,
@@ -336,6 +366,13 @@ pub struct LoginLink {
 pub struct Teammate {
     pub name: RoleName,
     pub kind: RoleKind,
+    /// You may offer work to it. Only then are the fields below given.
+    pub may_hand_to: bool,
+    pub purpose: Option<String>,
+    /// The most that it can be allowed.
+    pub scope: Option<Scope>,
+    /// What it may do if your offer states no `authority`.
+    pub default_authority: Option<Scope>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ use super::flags;
 use crate::api::views::Problem;
 use crate::client::exit::Exit;
 use crate::client::{Client, Connection, Sending, render, scalar, shown};
+use crate::domain::names::TaskId;
 use crate::domain::permit::Callers;
 use crate::domain::refusal::Refusal;
 use crate::operations::Operation;
@@ -41,10 +42,12 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
         // As data, so that its version can be remembered. The Markdown is made here.
         "context" => {
             arguments.insert("format".into(), "json".into());
+            arguments.entry("door").or_insert("cli".into());
         }
         "authorize" => client.impatience = Some(std::time::Duration::from_secs(5)),
         _ => {}
     }
+    let waited_after = arguments.get("wait").and(arguments.get("after_seq")).and_then(|seq| scalar(seq).parse().ok());
     let idempotency_key = matches.try_get_one::<String>("idempotency_key").ok().flatten().cloned();
     let mut reply = client.send(operation, Sending { arguments, upload: None, idempotency_key }).await?;
     shown::remember(&client, &reply);
@@ -52,6 +55,9 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
         reply["url"] = format!("{}{}", client.url.as_str().trim_end_matches('/'), scalar(&reply["path"])).into();
     }
     if json { render::print_json(&reply) } else { render::reply(operation.name, &reply) }?;
+    if let Some(after_seq) = waited_after.filter(|seq| reply["seq"].as_u64() <= Some(*seq)) {
+        eprintln!("The wait timed out with nothing after seq {after_seq}.");
+    }
     match operation.name {
         "authorize" if reply["allowed"] != true => Err(Exit(1).into()),
         "claim" if reply.is_null() => Err(Exit(8).into()),
@@ -66,7 +72,7 @@ fn fill_in_version(client: &Client, operation: &Operation, arguments: &mut Map<S
         return Ok(());
     };
     let task_id = arguments.get("task_id").map(scalar).unwrap_or_default();
-    match shown::recall(client, &task_id) {
+    match shown::recall(client, &task_id).or_else(|| shown::recall(client, TaskId::as_typed(&task_id))) {
         Some(version) => {
             arguments.insert(field.name.clone(), version.into());
         }

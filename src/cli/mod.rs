@@ -4,12 +4,11 @@ mod call;
 mod demo;
 mod flags;
 mod logging;
-mod mcp;
 mod report;
 mod serve;
 mod upkeep;
 
-use crate::agents::{connect, hook, runner};
+use crate::agents::{connect, doctor, hook, mcp, runner};
 use crate::client::exit::{Exit, exit_code};
 use crate::client::{Connection, render};
 use crate::doors::rest::openapi;
@@ -42,7 +41,11 @@ enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
     Connect(connect::Connect),
+    Disconnect(connect::Disconnect),
+    Doctor(doctor::Doctor),
     Work(runner::Work),
+    #[command(hide = true)]
+    Sandbox(runner::sandbox::Enter),
     Mcp(mcp::Mcp),
     Hook(hook::Hook),
     Report(report::Reporting),
@@ -87,6 +90,9 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Local::Serve(serve) => on_half_the_cores(serve.run()),
         Local::Demo(demo) => on_half_the_cores(demo.run()),
         Local::Connect(connect) => on_one_thread(connect.run(&connection)),
+        Local::Disconnect(disconnect) => on_one_thread(disconnect.run(&connection)),
+        Local::Doctor(doctor) => on_one_thread(doctor.run(&connection)),
+        Local::Sandbox(enter) => enter.run(),
         Local::Work(work) => on_one_thread(work.run(&connection)),
         Local::Mcp(mcp) => on_one_thread(mcp.run(&connection)),
         Local::Hook(hook) => on_one_thread(hook.run(&connection)),

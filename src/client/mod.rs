@@ -122,6 +122,10 @@ impl Client {
         Ok(Client { url, token: token.into(), instance, impatience: None, http })
     }
 
+    pub fn giving_up_after(self, limit: Duration) -> Client {
+        Client { impatience: Some(limit), ..self }
+    }
+
     /// Calls the operation of that name. No content reads as null, and Markdown as a string.
     pub async fn call<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
         self.call_with_key(name, arguments, None).await

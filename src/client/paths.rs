@@ -1,6 +1,6 @@
 //! Where things are kept on this machine.
 
-use crate::embedded::make_private_folder;
+use crate::embedded::{data_folders_in_use, make_private_folder, sockets_folder};
 use anyhow::{Context, Result};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,14 +8,31 @@ use std::path::{Path, PathBuf};
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 
 pub fn data_folder() -> PathBuf {
-    let own = || dirs::data_local_dir().filter(|_| !nix::unistd::geteuid().is_root());
-    set("TASKLEDGER_DATA_DIR").unwrap_or_else(|| own().unwrap_or_else(|| "/var/lib".into()).join("taskledger"))
+    set("TASKLEDGER_DATA_DIR").unwrap_or_else(default_data_folder)
+}
+
+fn default_data_folder() -> PathBuf {
+    let own = dirs::data_local_dir().filter(|_| !nix::unistd::geteuid().is_root());
+    own.unwrap_or_else(|| "/var/lib".into()).join("taskledger")
 }
 
 /// What the client remembers between calls.
 pub fn state_folder() -> PathBuf {
-    let own = || dirs::state_dir().or_else(dirs::data_local_dir);
-    set("TASKLEDGER_STATE_DIR").unwrap_or_else(|| own().unwrap_or_else(std::env::temp_dir).join("taskledger"))
+    set("TASKLEDGER_STATE_DIR").unwrap_or_else(default_state_folder)
+}
+
+fn default_state_folder() -> PathBuf {
+    dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_else(std::env::temp_dir).join("taskledger")
+}
+
+/// Everywhere on this machine that may hold a token or lead to an embedded database.
+pub fn secret_folders() -> Vec<PathBuf> {
+    let mut folders = vec![data_folder(), default_data_folder(), state_folder(), default_state_folder()];
+    folders.extend(data_folders_in_use().into_iter().chain(sockets_folder().ok()));
+    let mut folders: Vec<_> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    folders.sort();
+    folders.dedup();
+    folders
 }
 
 fn set(variable: &str) -> Option<PathBuf> {

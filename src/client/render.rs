@@ -94,7 +94,14 @@ pub fn reply(operation: &str, reply: &Value) -> Result<()> {
         }
         "stats" => stats(reply)?,
         _ if reply["items"].is_array() => list(operation, reply)?,
-        _ if reply["next"].is_array() => print(&summary(reply))?,
+        _ if reply["next"].is_array() => {
+            print(&summary(reply))?;
+            reply["warnings"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|warning| eprintln!("warning: {}", line(warning)));
+        }
         _ => print(&fields(reply, None))?,
     }
     Ok(())
@@ -108,7 +115,7 @@ pub fn fields(value: &Value, only: Option<&[&str]>) -> String {
         let lines: Vec<String> = match &value[name] {
             Value::Array(items) if items.iter().any(Value::is_object) => items.iter().map(item).collect(),
             pause if *name == "pause" && !pause.is_null() => {
-                vec![format!("{}: {}", line(&pause["by"]), line(&pause["text"]))]
+                vec![format!("{}: {}", line(&pause["by"]), line(&pause["text"])), line(&pause["authority"])]
             }
             Value::Null if *name == "holder" && matches!(value["state"].as_str(), Some("ACCEPTED" | "IN_PROGRESS")) => {
                 vec!["none: it was released".into()]
@@ -206,6 +213,7 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         "events" => &["at", "task_id", "seq", "type", "actor", "state"],
         "messages" => &["seq", "at", "actor", "text"],
         "reports" => &["at", "name", "variant", "shard", "attempt", "verdict", "tests", "failed", "errored", "skipped"],
+        "team" => &["name", "kind", "may_hand_to", "scope", "purpose"],
         "delivery list" => &["id", "seq", "type", "status", "attempts", "last_error"],
         "subscription list" => &["id", "url", "role", "types", "disabled"],
         "role list" | "role apply" => &["name", "kind", "can_handoff_to", "escalate_to", "finish_within_seconds"],
@@ -224,6 +232,14 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         eprintln!("None.");
     }
     table(columns, &rows)?;
+    for item in items {
+        if item["question"].is_string() {
+            eprintln!("{} asks: {}", line(&item["task_id"]), line(&item["question"]));
+        }
+        if item["unread_messages"] == true {
+            eprintln!("{} has unread messages.", line(&item["task_id"]));
+        }
+    }
     match (&page["next_cursor"], operation) {
         (Value::String(cursor), "inbox" | "events") => {
             eprintln!("{DIM}To go on: --after {cursor}{DIM:#}")

@@ -6,28 +6,33 @@ use crate::client::Client;
 use crate::domain::text::check_format;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-fn file(client: &Client, task_id: &str) -> Option<PathBuf> {
+fn file(state: &Path, client: &Client, task_id: &str) -> Option<PathBuf> {
     check_format("slug", task_id).ok()?;
     let caller =
         Sha256::digest([client.url.as_str(), &client.token, client.instance.as_deref().unwrap_or_default()].join("\0"));
-    Some(paths::state_folder().join("shown").join(hex::encode(&caller[..12])).join(task_id))
+    Some(state.join("shown").join(hex::encode(&caller[..12])).join(task_id))
 }
 
 pub fn recall(client: &Client, task_id: &str) -> Option<u32> {
-    std::fs::read_to_string(file(client, task_id)?).ok()?.parse().ok()
+    std::fs::read_to_string(file(&paths::state_folder(), client, task_id)?).ok()?.parse().ok()
 }
 
 /// Notes every task whose present state `reply` shows. If that fails, the next command asks for the version.
 pub fn remember(client: &Client, reply: &Value) {
+    remember_in(&paths::state_folder(), client, reply);
+}
+
+pub fn remember_in(state: &Path, client: &Client, reply: &Value) {
     let shown =
         [reply].into_iter().chain(["items", "tasks"].into_iter().filter_map(|list| reply[list].as_array()).flatten());
     for task in shown.filter(|task| task["owner"].is_string()) {
         if let Some((task_id, version)) = task["task_id"].as_str().zip(task["version"].as_u64())
-            && recall(client, task_id).map(u64::from) != Some(version)
+            && let Some(file) = file(state, client, task_id)
+            && std::fs::read_to_string(&file).ok() != Some(version.to_string())
         {
-            let _ = file(client, task_id).map(|file| paths::write_private(&file, &version.to_string()));
+            let _ = paths::write_private(&file, &version.to_string());
         }
     }
 }

@@ -5,6 +5,7 @@ use super::event::{Change, Charter, Event};
 use super::names::RoleName;
 use super::push_new;
 use super::record::{Kind, Retired};
+use super::scope::Scope;
 use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Submission, Task, Turn};
 use super::terms::Term;
 
@@ -49,10 +50,7 @@ impl Task {
                 self.adopt(charter);
             }
             Change::Amended { charter, grants, reviewer, .. } => {
-                let is_lifted = |denial: &&String| !charter.authority.denied_actions.contains(denial);
-                for denial in self.authority.denied_actions.iter().filter(is_lifted) {
-                    push_new(&mut self.lifted_denials, denial);
-                }
+                self.note_lifted_denials(&charter.authority);
                 self.adopt(charter);
                 if let (Some(offer), Some(next_required)) = (&mut self.offer, &charter.next_required) {
                     offer.next_required = next_required.clone();
@@ -72,6 +70,7 @@ impl Task {
                         || awaited.iter().any(|id| flag.cause.as_deref() == Some(id))
                 });
             }
+            Change::Granted { authority, .. } => self.widen(authority),
             Change::Offered { offer, .. } => self.stand(offer, event),
             Change::Reassigned { offer, owner, .. } => {
                 self.change_owner(owner);
@@ -111,6 +110,8 @@ impl Task {
             }
             Change::Canceled { by_human, .. } => {
                 self.canceled_by_human = *by_human;
+                self.interrupted =
+                    self.holder.as_ref().map(|holder| holder.seat.clone()).filter(|seat| *seat != event.seat());
                 self.end(State::Canceled);
             }
             Change::Asked(pause) | Change::Blocked(pause) => self.pause = Some(pause.clone()),
@@ -151,8 +152,8 @@ impl Task {
                 self.locks.extend(resources.iter().map(|resource| Lock { resource: resource.clone(), fence: *fence }));
             }
             Change::Unlocked { resources } => self.locks.retain(|lock| !resources.contains(&lock.resource)),
+            Change::Message(_) => drop(self.last_messages.insert(event.actor.clone(), self.seq)),
             Change::Recorded
-            | Change::Message(_)
             | Change::GateRefused { .. }
             | Change::LeaseRenewed
             | Change::ActionBegun { .. }
@@ -186,6 +187,30 @@ impl Task {
         if let Some(offer) = &mut self.offer {
             offer.authority = self.authority.clone();
             offer.authority_written_by = None;
+        }
+    }
+
+    /// Allowances that a role wrote keep their author, or a small grant would let that role hold them all.
+    fn widen(&mut self, authority: &Scope) {
+        self.note_lifted_denials(authority);
+        let is_taken_on = self.is_taken_on();
+        match self.offer.as_mut().filter(|_| !is_taken_on) {
+            Some(offer) => {
+                offer.authority = authority.clone();
+                offer.authority_written_by.take_if(|author| *author == offer.to_role);
+                self.authority.denied_actions.retain(|denial| authority.denied_actions.contains(denial));
+            }
+            None => {
+                self.authority = authority.clone();
+                self.authority_written_by.take_if(|_| !self.granted);
+                self.granted = true;
+            }
+        }
+    }
+
+    fn note_lifted_denials(&mut self, after: &Scope) {
+        for denial in self.authority.denied_actions.iter().filter(|denial| !after.denied_actions.contains(denial)) {
+            push_new(&mut self.lifted_denials, denial);
         }
     }
 
@@ -336,6 +361,7 @@ impl Task {
             | CiFailed { .. }
             | RetestPassed { .. }
             | RetestFailed { .. }
+            | Granted { .. }
             | Resumed { .. }
             | Released { .. }
             | TakenOver

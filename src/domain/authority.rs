@@ -1,6 +1,8 @@
 //! Who may touch what: user ∩ task ∩ role ∩ tool ∩ resource. Derived from the task each time, never stored.
 
+use super::command::Verb;
 use super::names::TaskId;
+use super::permit::permit;
 use super::scope::{Scope, lists};
 use super::task::{State, Task};
 use super::team::{Caller, ScopeKind, Team};
@@ -8,7 +10,7 @@ use super::text::{Line, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
     /// The task that the work is for.
     #[schemars(with = "Name")]
@@ -25,6 +27,9 @@ pub struct Intent {
     /// What it will do, to be matched against `denied_actions`.
     #[schemars(with = "Option<Line>")]
     pub action: Option<String>,
+    /// The caller cannot tell what it will touch, so any place that the task lists will do.
+    #[serde(default)]
+    pub anywhere: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -64,7 +69,7 @@ fn layers(task: &Task, caller: &Caller, team: &Team) -> Result<Layers, &'static 
         State::AwaitingCi => return Err("A result waits for CI, so nobody has authority."),
         _ if !task.is_held_by(&caller.seat) => return Err("You do not hold this task."),
         State::Open | State::Offered | State::Accepted | State::InProgress | State::NeedsInfo | State::Blocked => {
-            (task.owner_scope(), role.scope.closed())
+            (task.held_scope(role), role.scope.closed())
         }
     };
     Ok(with_users(own, task, caller, team))
@@ -100,10 +105,9 @@ pub fn holder_scope(task: &Task, team: &Team) -> Option<Scope> {
 /// What the caller could touch once it accepted the offer made to it.
 pub fn offered_scope(task: &Task, caller: &Caller, team: &Team) -> Option<Scope> {
     let offer = task.offer.as_ref().filter(|offer| offer.to_role == caller.role)?;
-    let own = (
-        offer.authority.as_held(offer.grants()).denying(&task.authority.denied_actions),
-        team.role(&caller.role).scope.closed(),
-    );
+    let role = team.role(&caller.role);
+    let of_task = offer.authority.as_held_or(offer.grants(), &role.default_authority);
+    let own = (of_task.denying(&task.authority.denied_actions), role.scope.closed());
     Some(intersect(&with_users(own, task, caller, team)))
 }
 
@@ -117,8 +121,32 @@ pub fn authorize(task: &Task, caller: &Caller, team: &Team, intent: &Intent) -> 
             first_denial(&layers, intent)
         }
     };
-    let (denied_by, reason) = denial.unzip();
+    let with_remedy = |(layer, why)| (layer, format!("{why} {}", way_to_ask(layer, task, caller, team, intent)));
+    let (denied_by, reason) = denial.map(with_remedy).unzip();
     Ruling { allowed: denied_by.is_none(), denied_by, reason }
+}
+
+fn way_to_ask(layer: Layer, task: &Task, caller: &Caller, team: &Team, intent: &Intent) -> String {
+    let wanted = Scope {
+        allowed_tools: Some(vec![intent.tool.clone()]),
+        allowed_repositories: intent.repository.clone().map(|name| vec![name]),
+        allowed_resources: intent.resource.clone().map(|name| vec![name]),
+        denied_actions: vec![],
+    };
+    let is_within_role = wanted.names_beyond(&team.role(&caller.role).scope).is_empty();
+    match layer {
+        Layer::Task if permit(Verb::Request, task, caller).is_ok() => format!(
+            "To ask a human for it, send `request` with a `reason` and `authority: {}`.{}",
+            serde_json::json!(wanted),
+            if is_within_role { "" } else { " Your role's scope lacks it too, which only the admin can change." }
+        ),
+        Layer::Holder if task.has_ended() || task.escalation.is_some() => "Its `context` says what comes next.".into(),
+        Layer::Holder => "Only a task's holder can `request` authority; anyone in it can `escalate` to a human.".into(),
+        Layer::Task => "To ask a human, send `escalate`.".into(),
+        Layer::Role | Layer::User | Layer::Tool | Layer::Resource => {
+            "Only the admin can change that, so a `request` is not enough. To ask a human, send `escalate`.".into()
+        }
+    }
 }
 
 fn first_denial(layers: &Layers, intent: &Intent) -> Option<(Layer, String)> {
@@ -139,7 +167,7 @@ fn first_denial(layers: &Layers, intent: &Intent) -> Option<(Layer, String)> {
     });
     // The first layer that has lists sets the places: the task's for a holder, the retest scope for a verifier.
     let placeless = layers.iter().find(|(_, scope)| scope.allowed_tools.is_some()).and_then(|(layer, scope)| {
-        (scope.lists_places() && intent.repository.is_none() && intent.resource.is_none())
+        (scope.lists_places() && !intent.anywhere && intent.repository.is_none() && intent.resource.is_none())
             .then(|| (*layer, format!("The {layer}'s scope lists places, so name a `repository` or a `resource`.")))
     });
     denied.or(unlisted).or(placeless)

@@ -4,6 +4,7 @@ use super::is_default;
 use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Lists, Packet, Sentiment};
 use super::refusal::{Refusal, Result};
+use super::scope::Scope;
 use super::task::{Attention, Usage};
 use super::team::MAX_SECONDS;
 use super::terms::Budget;
@@ -37,6 +38,8 @@ pub enum Verb {
     SubmitResult,
     Retest,
     Ask,
+    Request,
+    Grant,
     Block,
     Resume,
     Release,
@@ -58,6 +61,8 @@ pub enum Command {
     SubmitResult(SubmitResult),
     Retest(Retest),
     Ask(Ask),
+    Request(Wish),
+    Grant(Grant),
     Block(Block),
     Resume(Resume),
     Release(Reason),
@@ -97,6 +102,8 @@ impl Command {
             Command::SubmitResult(_) => Verb::SubmitResult,
             Command::Retest(_) => Verb::Retest,
             Command::Ask(_) => Verb::Ask,
+            Command::Request(_) => Verb::Request,
+            Command::Grant(_) => Verb::Grant,
             Command::Block(_) => Verb::Block,
             Command::Resume(_) => Verb::Resume,
             Command::Release(_) => Verb::Release,
@@ -146,6 +153,11 @@ impl Command {
             Command::Reassign(packet) if packet.to_role.is_none() || packet.reason.is_none() => {
                 "`to_role` and `reason` are both required."
             }
+            Command::Request(Wish { authority, .. }) | Command::Grant(Grant { authority: Some(authority), .. })
+                if authority.names().next().is_none() =>
+            {
+                "`authority` must list something in `allowed_tools`, `allowed_repositories` or `allowed_resources`."
+            }
             Command::Record(additions) if additions.is_empty() => {
                 "There is nothing to record. Send entries such as `known_facts`, or `confirm`, `refute` or `retract`."
             }
@@ -156,6 +168,8 @@ impl Command {
             | Command::SubmitResult(_)
             | Command::Retest(_)
             | Command::Ask(_)
+            | Command::Request(_)
+            | Command::Grant(_)
             | Command::Block(_)
             | Command::Resume(_)
             | Command::Release(_)
@@ -331,6 +345,24 @@ pub struct Ask {
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Wish {
+    /// What you need on top of what you have.
+    pub authority: Scope,
+    /// Why you need it.
+    #[schemars(with = "Text")]
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+pub struct Grant {
+    /// What to add to the task's authority; what was requested by default.
+    pub authority: Option<Scope>,
+    /// A note for the holder.
+    #[schemars(with = "Option<Text>")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Block {
     /// What is in the way.
     #[schemars(with = "Text")]
@@ -399,7 +431,7 @@ pub struct Message {
     pub sentiment: Option<Sentiment>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spending {
     #[serde(flatten)]
     pub usage: Usage,
@@ -410,6 +442,9 @@ pub struct Spending {
     /// That run's exit code.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exit_code: Option<i64>,
+    /// The end of that run's output. Well-known credentials in it are masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -94,6 +94,9 @@ pub struct Answer {
     /// From `actions`, when not to go ahead: how the earlier try ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+    /// Where the command succeeded, and may not have done what was meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world: World) -> Decision {
@@ -164,6 +167,7 @@ fn needs_tick(event: &Event, task: &Task) -> bool {
             | RetestPassed { .. }
             | RetestFailed { .. }
             | Asked(_)
+            | Granted { .. }
             | Blocked(_)
             | Released { .. }
             | TakenOver
@@ -205,8 +209,9 @@ fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
         );
         return Err(Code::VersionConflict.because(detail).into());
     }
-    // What an ended task leaves behind can still be settled: its flags, and by a human the outcome of its actions.
-    let tidies_up = matches!(request.command, Command::Dismiss(_) | Command::Tick)
+    // What an ended task leaves behind can still be settled: its flags, the cost of its last runs, and by a human the
+    // outcome of its actions.
+    let tidies_up = matches!(request.command, Command::Dismiss(_) | Command::Usage(_) | Command::Tick)
         || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
     if !tidies_up {
         permit::is_live(task)?;

@@ -85,6 +85,12 @@ pub enum Change {
         criteria_met: Vec<String>,
     },
     Asked(Pause),
+    /// `authority` is the task's, with `added` in it.
+    Granted {
+        added: Scope,
+        authority: Scope,
+        reason: Option<String>,
+    },
     Blocked(Pause),
     Resumed {
         answer: Option<String>,
@@ -214,6 +220,7 @@ impl Change {
             | CiFailed { .. }
             | ResultSubmitted(_)
             | RetestPassed { .. }
+            | Granted { .. }
             | Resumed { .. }
             | Amended { .. }
             | Escalated(_)
@@ -252,6 +259,25 @@ impl Event {
         Seat { token_id: self.token_id.clone(), instance: self.instance.clone() }
     }
 
+    /// Whether the task's holder, if it had one, is that no longer.
+    pub fn unseats(&self) -> bool {
+        use Change::*;
+        self.state.is_final()
+            || matches!(self.change, Accepted { .. } | Released { .. } | TakenOver | Reassigned { .. })
+    }
+
+    /// Why the agent in `seat`, which held the task, must stop working on it, if this event says that it must.
+    pub fn stops(&self, seat: &Seat) -> Option<&'static str> {
+        let reasons = [
+            (matches!(self.change, Change::Canceled { .. }), "it was canceled"),
+            (matches!(self.change, Change::Escalated(_)), "it was escalated to a human"),
+            (matches!(self.change, Change::TakenOver), "another agent has taken it over"),
+            (matches!(self.change, Change::Reassigned { .. }), "it was reassigned"),
+            (matches!(self.change, Change::Released { .. }), "the ledger released it"),
+        ];
+        reasons.into_iter().find_map(|(is_so, why)| is_so.then_some(why)).filter(|_| self.seat() != *seat)
+    }
+
     pub fn changes_entries(&self) -> bool {
         !(self.entries.is_empty() && self.retired.is_empty())
     }
@@ -271,6 +297,9 @@ impl Event {
         let up_for_grabs = self.change.is_step() && after.is_claimable();
         let waiting = after.waiting_on().filter(|role| **role != self.actor || up_for_grabs);
         let mut roles: Vec<_> = waiting.into_iter().cloned().collect();
+        if matches!(self.change, Change::Canceled { .. }) && after.interrupted.is_some() {
+            roles.push(after.owner.clone());
+        }
         if let Change::AttentionRaised(flag) = &self.change {
             roles.push(flag.to_role.clone());
         }

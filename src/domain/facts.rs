@@ -231,6 +231,8 @@ impl Command {
             | Command::Start
             | Command::Retest(_)
             | Command::Ask(_)
+            | Command::Request(_)
+            | Command::Grant(_)
             | Command::Release(_)
             | Command::Takeover
             | Command::Escalate(_)

@@ -6,12 +6,14 @@
 
 mod apply;
 pub mod authority;
+pub mod changes;
 pub mod command;
 mod commands;
 pub mod decide;
 pub mod event;
 pub mod evidence;
 pub mod facts;
+pub mod fit;
 pub mod names;
 pub mod pack;
 pub mod packet;
@@ -21,6 +23,7 @@ pub mod refusal;
 mod room;
 pub mod scope;
 pub mod search;
+pub mod secrets;
 pub mod stats;
 pub mod summary;
 pub mod task;

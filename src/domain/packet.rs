@@ -30,7 +30,7 @@ pub struct Packet {
     pub handoff_id: Option<String>,
     #[serde(flatten)]
     pub lists: Lists,
-    /// What the receiver may touch once it accepts.
+    /// What the receiver may touch once it accepts; its role's default if none is stated. Hooks know the tools repo_read, patch_write, test_run, git_push and browser.
     pub authority: Option<Scope>,
     pub sentiment: Option<Sentiment>,
 }

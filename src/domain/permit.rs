@@ -70,7 +70,7 @@ pub fn is_holder(task: &Task, caller: &Caller) -> Check {
             "Another agent has taken this task over. Stop working on it."
         }
         Some(holder) if holder.seat.token_id == caller.seat.token_id => {
-            "Another instance of your token holds this task. Send the Taskledger-Instance header that accepted it, or `takeover`."
+            "Another instance of your token holds this task. If that was you before a restart, send `takeover`."
         }
         Some(_) => "Only the agent that holds the task may do this.",
         None if task.is_taken_on() => "Nobody holds this task. An agent of the owning role must send `takeover` first.",
@@ -164,6 +164,8 @@ fn check_caller(verb: Verb, task: &Task, caller: &Caller) -> Check {
         Verb::Retest => only(human || caller.role == task.terms.verifier, "Only the verifier or a human may retest."),
         Verb::Resume if human || task.pause.is_none() => Ok(()),
         Verb::Ask | Verb::Block | Verb::Resume => is_awaited_or_paused_it(task, caller),
+        Verb::Request => is_holder(task, caller),
+        Verb::Grant => only(human, "Only a human may grant authority. To ask for it, send `request`."),
         Verb::Takeover => may_take_over(task, caller),
         Verb::Amend if !human && caller.role == task.owner && task.is_taken_on() => is_holder(task, caller),
         Verb::Amend => only(human || caller.role == task.creator, "Only the creator or a human may amend a task."),
@@ -177,7 +179,7 @@ fn check_state(verb: Verb, task: &Task) -> Check {
     use State::*;
     let legal = |holds, detail| require(holds, Code::IllegalTransition, detail);
     let from = |phases: &[State], detail| legal(phases.contains(&task.phase), detail);
-    if !matches!(verb, Verb::Resume | Verb::Reassign | Verb::Cancel | Verb::Amend) {
+    if !matches!(verb, Verb::Resume | Verb::Reassign | Verb::Cancel | Verb::Amend | Verb::Grant) {
         legal(task.escalation.is_none(), "The task is escalated. Resume, reassign or cancel it first.")?;
     }
     if matches!(verb, Verb::Accept | Verb::Start | Verb::SubmitResult | Verb::Retest) {
@@ -198,10 +200,11 @@ fn check_state(verb: Verb, task: &Task) -> Check {
         Verb::Retest => from(&[ReadyForRetest], "No result is waiting for a retest."),
         Verb::Resume => legal(task.state() != task.phase, "The task is not paused."),
         Verb::Release => from(&[Accepted, InProgress], "Only a task that is being worked on can be released."),
+        Verb::Request => from(&[Accepted, InProgress], "Only a task that is being worked on needs more authority."),
         Verb::Takeover => {
             legal(task.is_taken_on(), "Nobody has accepted or started this task, so there is nothing to take over.")
         }
-        Verb::Ask | Verb::Block | Verb::Amend | Verb::Escalate | Verb::Reassign | Verb::Cancel => Ok(()),
+        Verb::Ask | Verb::Grant | Verb::Block | Verb::Amend | Verb::Escalate | Verb::Reassign | Verb::Cancel => Ok(()),
     }?;
     let takes_it_on = verb == Verb::Accept || (verb == Verb::Start && task.phase == Open);
     let detail = "The tasks in `depends_on` must close first. Wait, or have the creator amend the list.";

@@ -2,6 +2,7 @@
 //! and most commands never load it.
 
 use super::Time;
+use super::changes::Changes;
 use super::event::{Change, Event};
 use super::evidence::commit_of;
 use super::names::{RoleName, TaskId};
@@ -259,6 +260,7 @@ pub struct Record {
     /// Reasons given on `release` and `resume`.
     pub remarks: Vec<Remark>,
     pub submitted_commits: Vec<String>,
+    pub changes: Changes,
 }
 
 impl Record {
@@ -298,6 +300,7 @@ impl Record {
 
     pub fn apply(&mut self, event: &Event) {
         let seq = event.seq;
+        self.changes.note(event);
         for entry in &event.entries {
             self.positions.insert(entry.id.clone(), self.entries.len());
             self.entries.push(Filed { entry: entry.clone(), seq, retired: None });
@@ -358,6 +361,7 @@ impl Record {
             Change::Created(_)
             | Change::Started { .. }
             | Change::CiFailed { .. }
+            | Change::Granted { .. }
             | Change::RetestPassed { .. }
             | Change::Blocked(_)
             | Change::TakenOver

@@ -119,6 +119,7 @@ impl Code {
             valid_roles: vec![],
             task: None,
             fault: None,
+            absent_task: None,
         }
     }
 }
@@ -143,6 +144,9 @@ pub struct Refusal {
     /// `detail` as it was before [`Refusal::about`] added the commands that may be sent.
     #[serde(skip)]
     fault: Option<Box<str>>,
+    /// The id that named no task.
+    #[serde(skip)]
+    pub absent_task: Option<Box<TaskId>>,
 }
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
@@ -154,7 +158,8 @@ impl Refusal {
 
     /// The same words whether the task is absent or hidden, so that neither can be told from the other.
     pub fn no_task(id: &TaskId) -> Self {
-        Code::NotFound.because(format!("There is no task `{}` that you may see. GET /tasks lists yours.", excerpt(id)))
+        let refusal = Code::NotFound.because(format!("There is no task `{}` that you may see.", excerpt(id)));
+        Refusal { absent_task: Some(Box::new(id.clone())), ..refusal }
     }
 
     pub fn lacking(self, missing: Vec<String>) -> Self {

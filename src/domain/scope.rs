@@ -39,6 +39,55 @@ impl Scope {
         if granted { self.closed() } else { self.only_denials().closed() }
     }
 
+    /// The same for a role with a `default` authority, which stands in where the task gives the role no allowances.
+    pub fn as_held_or(&self, granted: bool, default: &Scope) -> Scope {
+        let is_stated = granted && self.allowances().iter().any(|list| list.is_some());
+        if is_stated { self.closed() } else { default.closed().denying(&self.denied_actions) }
+    }
+
+    /// This scope, with the allowances of `more` added. A denial of exactly one of them is lifted.
+    pub fn widened_by(&self, more: &Scope) -> Scope {
+        let mut lists = self.closed().allowances().map(|list| list.clone().unwrap_or_default());
+        for (list, added) in lists.iter_mut().zip(more.allowances()) {
+            added.iter().flatten().for_each(|name| super::push_new(list, name));
+        }
+        let mut denials = self.denied_actions.clone();
+        denials.retain(|denial| !more.allowed_tools.iter().flatten().any(|tool| tool == denial));
+        Self::from_parts(lists.map(Some), &denials).denying(&more.denied_actions)
+    }
+
+    /// Every name that it allows.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.allowances().into_iter().flatten().flatten()
+    }
+
+    /// The names here that `other` does not wholly cover.
+    pub fn names_not_in(&self, other: &Scope) -> Vec<&String> {
+        self.names_where(other, |name, theirs| !lists(theirs, name))
+    }
+
+    /// The names here of which `ceiling` lets nothing through.
+    pub fn names_beyond(&self, ceiling: &Scope) -> Vec<&String> {
+        let mut beyond =
+            self.names_where(ceiling, |name, theirs| intersection(std::slice::from_ref(name), theirs).is_empty());
+        for tool in self.allowed_tools.iter().flatten().filter(|tool| lists(&ceiling.denied_actions, tool)) {
+            super::push_new(&mut beyond, &tool);
+        }
+        beyond
+    }
+
+    fn names_where(&self, other: &Scope, holds: impl Fn(&String, &[String]) -> bool) -> Vec<&String> {
+        let mut names = Vec::new();
+        for (ours, theirs) in self.allowances().into_iter().zip(other.allowances()) {
+            names.extend(ours.iter().flatten().filter(|name| holds(name, theirs.as_deref().unwrap_or_default())));
+        }
+        names
+    }
+
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        lists(self.allowed_tools.as_deref().unwrap_or_default(), tool) && !lists(&self.denied_actions, tool)
+    }
+
     pub fn allows_the_same_as(&self, other: &Scope) -> bool {
         self.closed().allowances() == other.closed().allowances()
     }

@@ -5,13 +5,13 @@ use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Sentiment};
 use super::record::{EntryCounts, Kind};
 use super::scope::Scope;
-use super::team::{CI, Caller, Seat};
+use super::team::{CI, Caller, Role, Seat};
 use super::terms::{Term, Terms};
 use super::{Time, is_default};
 use chrono::serde::{ts_microseconds, ts_microseconds_option};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(
     Debug,
@@ -94,6 +94,12 @@ pub struct Task {
     pub unreviewed: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub canceled_by_human: bool,
+    /// The agent that held it when someone else canceled it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interrupted: Option<Seat>,
+    /// For each role that has sent a message, the event of its latest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_messages: BTreeMap<RoleName, u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub sentiment: Option<Sentiment>,
     #[serde(skip_serializing_if = "is_default")]
@@ -276,6 +282,9 @@ pub struct Pause {
     pub missing: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_task: Option<TaskId>,
+    /// What a `request` asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authority: Option<Scope>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -482,7 +491,22 @@ impl Task {
         self.offer.as_ref().map(|offer| &offer.next_required).or(self.next_required.as_ref())
     }
 
-    /// The task's layer of its owner's authority.
+    /// The agent that the task is found by: its holder, or the one that it was canceled under.
+    pub fn seat_key(&self) -> Option<String> {
+        self.holder.as_ref().map(|holder| &holder.seat).or(self.interrupted.as_ref()).map(Seat::key)
+    }
+
+    /// The event of the latest message from any other role.
+    pub fn last_message_for(&self, role: &RoleName) -> Option<u32> {
+        self.last_messages.iter().filter(|(author, _)| *author != role).map(|(_, seq)| *seq).max()
+    }
+
+    /// The task's layer of its owner's authority, which is `owner`'s default where the task gives it none.
+    pub fn held_scope(&self, owner: &Role) -> Scope {
+        self.authority.as_held_or(self.granted, &owner.default_authority)
+    }
+
+    /// What the task itself gives its owner.
     pub fn owner_scope(&self) -> Scope {
         self.authority.as_held(self.granted)
     }

@@ -33,6 +33,9 @@ pub enum RoleKind {
 pub struct Role {
     /// A human sees every task and settles escalations. `ci` posts reports and deployments, and sees no task.
     pub kind: RoleKind,
+    /// What it is for, as the roles that may hand work to it are told. Its `instructions` by default.
+    #[schemars(with = "Option<Text>")]
+    pub purpose: Option<String>,
     /// The roles it may offer work to, or `*` for all.
     #[schemars(with = "Vec<super::text::Line>")]
     pub can_handoff_to: Vec<RoleName>,
@@ -42,6 +45,8 @@ pub struct Role {
     pub may_review_own: bool,
     /// The ceiling of its authority as a holder.
     pub scope: Scope,
+    /// Its authority as the holder of a task that gives it none.
+    pub default_authority: Scope,
     /// Its authority while it retests.
     pub retest_scope: Scope,
     /// The CI jobs that must pass for each commit that it submits, unless the task lists its own.
@@ -74,10 +79,12 @@ impl Default for Role {
     fn default() -> Self {
         Role {
             kind: RoleKind::Agent,
+            purpose: None,
             can_handoff_to: vec![],
             reads_all: false,
             may_review_own: false,
             scope: Scope::default(),
+            default_authority: Scope::default(),
             retest_scope: Scope::default(),
             required_jobs: vec![],
             instructions: None,
@@ -140,12 +147,28 @@ pub enum ScopeKind {
     Resource,
 }
 
+/// The calls of an agent program that count as using a tool of this name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ToolMeaning {
+    /// A program, and words that must follow it in this order, such as `kubectl apply`. Each may hold `*`.
+    #[schemars(with = "Vec<super::text::Line>", length(max = 256))]
+    pub commands: Vec<String>,
+    /// As `SERVER/TOOL`, which may end in `*`.
+    #[schemars(with = "Vec<super::text::Pattern>", length(max = 256))]
+    pub mcp_tools: Vec<String>,
+    /// The resource that those calls touch, if the task must list one.
+    #[schemars(with = "Option<super::text::Line>")]
+    pub resource: Option<String>,
+}
+
 /// Everything that the admin sets, as of one revision.
 #[derive(Debug, Clone, Default)]
 pub struct Team {
     pub revision: i64,
     pub roles: BTreeMap<RoleName, Role>,
     pub scopes: BTreeMap<(ScopeKind, String), Scope>,
+    pub tools: BTreeMap<String, ToolMeaning>,
     pub tokens: HashMap<String, Token>,
     /// Token ids by the SHA-256 of their secret.
     pub token_ids: HashMap<Vec<u8>, String>,
@@ -222,6 +245,13 @@ pub struct Seat {
     pub token_id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
+}
+
+impl Seat {
+    /// One text for it, which starts with its token's id and a space.
+    pub fn key(&self) -> String {
+        format!("{} {}", self.token_id, self.instance.as_deref().unwrap_or_default())
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -58,6 +58,13 @@ impl Span {
     }
 }
 
+/// Names the task's own span, in the W3C header's form.
+pub fn traceparent(task: &Task) -> String {
+    let trace = hex::encode(trace_id(&task.id, task.created_at));
+    let root: SpanId = digest(&format!("{trace} task"));
+    format!("00-{trace}-{}-01", hex::encode(root))
+}
+
 /// The spans that have ended. The task's own, which is the root, ends last.
 pub fn spans(events: &[Event], evidence: &Evidence) -> Vec<Span> {
     let Some(first) = events.first() else { return vec![] };

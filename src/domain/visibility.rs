@@ -109,6 +109,7 @@ impl Linking for Event {
             | Started { .. }
             | ResultHeld(_)
             | CiFailed { .. }
+            | Granted { .. }
             | ResultSubmitted(_)
             | RetestPassed { .. }
             | RetestFailed { .. }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, geteuid};
 use std::fs::{self, File, Permissions};
 use std::io::PipeWriter;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -36,6 +36,31 @@ pub struct Launcher {
     watcher: Child,
 }
 
+/// Beside each socket, so that whatever must keep agents out of a data folder can find it.
+const DATA_FOLDER_LINK: &str = "data-folder";
+
+/// Holds the sockets of all this user's clusters, so that a sandbox can hide those that start after it.
+pub fn sockets_folder() -> Result<PathBuf> {
+    let folder = PathBuf::from(format!("/tmp/taskledger-{}", geteuid()));
+    // Under root, PostgreSQL's own user must be able to pass through it.
+    if fs::DirBuilder::new().mode(0o700).create(&folder).is_ok() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
+    }
+    let found = folder.symlink_metadata().with_context(|| format!("cannot create {}", folder.display()))?;
+    ensure!(
+        found.is_dir() && found.uid() == geteuid().as_raw(),
+        "{} belongs to another user; have it removed",
+        folder.display()
+    );
+    Ok(folder)
+}
+
+/// The data folders that this user's servers are running on.
+pub fn data_folders_in_use() -> Vec<PathBuf> {
+    let clusters = sockets_folder().ok().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    clusters.filter_map(|cluster| cluster.path().join(DATA_FOLDER_LINK).read_link().ok()).collect()
+}
+
 pub fn run_as(command: &mut Command, account: Account) -> &mut Command {
     if let Some((user, group)) = account {
         command.uid(user).gid(group);
@@ -47,9 +72,9 @@ impl Launcher {
     /// With no `home`, the data goes in the temporary folder, and with it.
     pub fn new(home: Option<PathBuf>) -> Result<Launcher> {
         let socket_folder = tempfile::Builder::new()
-            .prefix("taskledger-")
+            .prefix("cluster-")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir_in("/tmp")?
+            .tempdir_in(sockets_folder()?)?
             .keep();
         let (watched, lifeline) = std::io::pipe()?;
         let mut watcher = Command::new("/bin/sh");
@@ -64,6 +89,9 @@ impl Launcher {
             .spawn()?;
         let home = std::path::absolute(home.as_ref().unwrap_or(&socket_folder))?;
         super::make_private_folder(&home)?;
+        if let Some(data_folder) = home.parent().filter(|_| home != socket_folder) {
+            std::os::unix::fs::symlink(data_folder, socket_folder.join(DATA_FOLDER_LINK))?;
+        }
         let account = geteuid().is_root().then(|| account_for(&home)).transpose()?;
         if let Some((user, group)) = account {
             [&home, &socket_folder].into_iter().try_for_each(|folder| chown(folder, Some(user), Some(group)))?;

@@ -5,6 +5,7 @@ pub mod download;
 mod launcher;
 
 pub use binaries::Binaries;
+pub use launcher::{data_folders_in_use, sockets_folder};
 
 use anyhow::{Context, Result, bail, ensure};
 use launcher::Launcher;

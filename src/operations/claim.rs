@@ -3,9 +3,12 @@
 use super::prelude::*;
 use crate::domain::command::Command;
 use crate::domain::decide::{Answer, Request};
+use crate::domain::fit::Fit;
 use crate::domain::names::TaskId;
 use crate::ledger::first_reply;
 use crate::ledger::signals::Topic;
+use crate::store::listing::ListedRow;
+use sqlx::PgConnection;
 use std::collections::HashSet;
 use std::sync::Mutex;
 
@@ -14,27 +17,59 @@ pub(super) fn rows() -> Vec<Operation> {
     vec![row("claim", "POST /claim", Callers::AnyToken, summary).commands(claim)]
 }
 
-async fn claim(commanding: Commanding, waiting: Waiting, _: Nothing) -> Result<Option<Answer>> {
+async fn claim(
+    commanding: Commanding,
+    Fitting { query: waiting, fit }: Fitting<Waiting>,
+    _: Nothing,
+) -> Result<Option<Answer>> {
+    fit.check()?;
     let mut wait = commanding.wait(Topic::Role(commanding.caller().role.clone()), waiting);
-    if let Some(answer) = Box::pin(claim_now(&commanding)).await? {
+    if let Some(answer) = Box::pin(claim_now(&commanding, &fit)).await? {
         return Ok(Some(answer));
     }
     // Only the first in line listens, so one offer costs one query however many agents wait.
-    let Some(_first_in_line) = wait.queue_up().await? else { return Ok(None) };
+    // One that would pass an offer over must not keep the others from it.
+    let takes_any = fit == Fit::default();
+    let first_in_line = if takes_any { wait.queue_up().await? } else { None };
+    if takes_any && first_in_line.is_none() {
+        return Ok(None);
+    }
     loop {
-        let answer = Box::pin(claim_now(&commanding)).await?;
+        let answer = Box::pin(claim_now(&commanding, &fit)).await?;
         if answer.is_some() || !wait.for_signal().await? {
             return Ok(answer);
         }
     }
 }
 
-async fn claim_now(commanding: &Commanding) -> Result<Option<Answer>> {
+async fn candidates(
+    commanding: &Commanding,
+    db: &mut PgConnection,
+    fit: &Fit,
+    passed_over: &[TaskId],
+) -> Result<Vec<TaskId>> {
+    if *fit == Fit::default() {
+        let rivals = commanding.being_claimed().lock().unwrap().len() as i64;
+        return Ok(store::tasks::claimable(db, &commanding.caller().role, passed_over, rivals + 8).await?);
+    }
+    let team = commanding.team().await?;
+    let mut after = None;
+    loop {
+        let rows = store::listing::claimable(db, commanding.caller(), after, 200).await?;
+        let tasks = rows.iter().filter_map(|row| row.task.as_ref()).filter(|task| !passed_over.contains(&task.id));
+        let fitting: Vec<_> = tasks.filter(|task| fit.admits(task, &team)).map(|task| task.id.clone()).collect();
+        after = rows.last().map(ListedRow::urgency);
+        if after.is_none() || !fitting.is_empty() {
+            return Ok(fitting);
+        }
+    }
+}
+
+async fn claim_now(commanding: &Commanding, fit: &Fit) -> Result<Option<Answer>> {
     let mut passed_over = Vec::new();
     loop {
         let mut db = commanding.db().await?;
-        let rivals = commanding.being_claimed().lock().unwrap().len() as i64;
-        let candidates = store::tasks::claimable(&mut db, &commanding.caller().role, &passed_over, rivals + 8).await?;
+        let candidates = candidates(commanding, &mut db, fit, &passed_over).await?;
         if candidates.is_empty() {
             let Some(key) = commanding.call.key() else { return Ok(None) };
             return first_reply(Some(key), &store::snapshot::of_keys(&mut db, &[key]).await?.replies).transpose();

@@ -39,6 +39,12 @@ pub(super) fn rows() -> Vec<Operation> {
         any("ask", "POST /tasks/{task_id}/ask", "Pause a task until a question is answered")
             .step(Command::Ask)
             .example("{expected_version: 4, question: 'Which tenant was this?'}"),
+        any("request", "POST /tasks/{task_id}/request", "Pause a task until a human grants it more authority")
+            .step(Command::Request)
+            .example("{expected_version: 4, authority: {allowed_tools: [git_push]}, reason: CI needs the branch}"),
+        any("grant", "POST /tasks/{task_id}/grant", "As a human, add to a task's authority, and resume it")
+            .step(Command::Grant)
+            .example("{expected_version: 5}"),
         any("block", "POST /tasks/{task_id}/block", "Pause a task that cannot go on")
             .step(Command::Block)
             .example("{expected_version: 4, reason: Staging is down}"),

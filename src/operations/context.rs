@@ -6,6 +6,7 @@ use crate::domain::decide::{Answer, Request};
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Refusal, Result};
 use crate::domain::team::{Caller, Team};
+use crate::domain::visibility::Visibility;
 use crate::ledger::signals::{Signals, Topic};
 use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, commands};
 use crate::outbound::Outbound;
@@ -63,6 +64,23 @@ impl Reading {
 /// The task, or the 404 that a hidden one shares with an absent one.
 pub async fn visible_task(db: &mut PgConnection, caller: &Caller, id: &TaskId) -> Result<Visible> {
     store::tasks::get(db, &caller.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))
+}
+
+/// The few visible ids that are most like `typed`, and at least this much.
+pub async fn ids_like(
+    db: &mut PgConnection,
+    visibility: &Visibility,
+    typed: &str,
+    likeness: f64,
+) -> Result<Vec<TaskId>> {
+    if !typed.is_ascii() || typed.is_empty() {
+        return Ok(vec![]);
+    }
+    let mut ids = store::tasks::ids_near(db, visibility, typed).await?;
+    ids.retain(|id| id.likeness(typed) >= likeness);
+    ids.sort_by(|a, b| b.likeness(typed).total_cmp(&a.likeness(typed)).then(b.cmp(a)));
+    ids.truncate(3);
+    Ok(ids)
 }
 
 /// For an operation that changes a task. The writer locks what the command itself declares.

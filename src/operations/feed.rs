@@ -4,16 +4,21 @@ use super::paging::{bad_cursor, decode, encode};
 use super::prelude::*;
 use crate::domain::Time;
 use crate::domain::summary::Summary;
+use crate::domain::task::{State, Task};
 use crate::ledger::Ledger;
 use crate::ledger::signals::Topic;
 use crate::store::feed::{FeedRow, Mark};
 use crate::store::listing::Urgency;
+use crate::store::read_marks::{self, unread_cancels};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use std::time::{Duration, Instant};
 
 /// How much of the feed one query looks through for a reader that sees little of it.
 const STRIDE: i64 = 50_000;
+const QUESTION_CHARS_SHOWN: usize = 500;
+/// In the inbox of the agent that held the task, unless it reads the task before then.
+const CANCEL_SHOWN_FOR: chrono::TimeDelta = chrono::TimeDelta::days(1);
 const SCAN_TIME: Duration = Duration::from_secs(10);
 
 pub(super) fn rows() -> Vec<Operation> {
@@ -97,7 +102,8 @@ async fn events(reading: Reading, query: Following, _: Nothing) -> Result<Page<N
 
 /// Passed as `after`, the cursor gives the rest of the listing and then whatever is new. Passed as `cursor`, it
 /// pages like any list's and ends in null.
-async fn inbox(reading: Reading, query: Following, _: Nothing) -> Result<Page<Summary>> {
+async fn inbox(reading: Reading, Fitting { query, fit }: Fitting<Following>, _: Nothing) -> Result<Page<InboxItem>> {
+    fit.check()?;
     let role = &reading.caller().role;
     let mut wait = reading.wait(Topic::Role(role.clone()), query.waiting);
     let only_paging = query.after.is_none() && query.paging.cursor.is_some();
@@ -111,6 +117,7 @@ async fn inbox(reading: Reading, query: Following, _: Nothing) -> Result<Page<Su
         return Ok(Page { items: vec![], next_cursor: None });
     }
     loop {
+        let team = reading.team().await?;
         let mut db = reading.db().await?;
         let (head, last) = match partway.take() {
             Some((head, last)) => (mark_of(&mut db, &head).await?, Some(last)),
@@ -124,22 +131,43 @@ async fn inbox(reading: Reading, query: Following, _: Nothing) -> Result<Page<Su
         let news = news.filter(|(from, to)| to - from <= STRIDE);
         let size = query.paging.size() as usize;
         let was_partway = last.is_some();
-        let mut tasks =
+        let mut rows =
             store::listing::inbox(&mut db, &wait.caller.visibility, role, news, last, size as u32 + 1).await?;
-        drop(db);
-        if tasks.len() > size {
-            tasks.truncate(size);
-            partway = tasks.last().map(|row| (cursor_of(head), (row.priority, row.created_at, row.id.clone())));
+        let mut cancels = if was_partway { vec![] } else { unread_cancels(&mut db, &wait.caller.seat).await? };
+        cancels.retain(|cancel| {
+            reading.now() - cancel.task.updated_at < CANCEL_SHOWN_FOR && !(cancel.was_listed && seen.is_some())
+        });
+        if rows.len() > size {
+            rows.truncate(size);
+            partway = rows.last().map(|row| (cursor_of(head), row.urgency()));
         } else {
             seen = Some(cursor_of(head));
         }
-        if tasks.is_empty() && !only_paging && (was_partway || wait.for_signal().await?) {
+        let tasks: Vec<_> =
+            rows.iter().filter_map(|row| row.task.as_ref()).filter(|task| fit.admits(task, &team)).collect();
+        // A cancel ends a wait only once, or a caller that never reads it could never wait again.
+        let mut has_news = !tasks.is_empty();
+        for cancel in cancels.iter().filter(|cancel| !cancel.was_listed) {
+            read_marks::advance(&mut db, &cancel.task.id, &wait.caller.seat.key(), read_marks::ONLY_LISTED).await?;
+            has_news = true;
+        }
+        let tasks: Vec<_> = cancels.iter().map(|cancel| &cancel.task).chain(tasks).collect();
+        let unread = read_marks::with_unread(&mut db, role, &tasks).await?;
+        drop(db);
+        if !has_news && (partway.is_some() || (!only_paging && (was_partway || wait.for_signal().await?))) {
             continue;
         }
-        let team = reading.team().await?;
-        let visible = tasks.iter().filter_map(|row| row.task.as_ref());
+        let item = |task: &Task| InboxItem {
+            summary: Summary::of(task, &wait.caller, &team),
+            question: task
+                .pause
+                .as_ref()
+                .filter(|pause| pause.state == State::NeedsInfo)
+                .map(|pause| pause.text.chars().take(QUESTION_CHARS_SHOWN).collect()),
+            unread_messages: unread.contains(&task.id),
+        };
         return Ok(Page {
-            items: visible.map(|task| Summary::of(task, &wait.caller, &team)).collect(),
+            items: tasks.into_iter().map(item).collect(),
             next_cursor: (!only_paging || partway.is_some()).then(|| encode(&InboxCursor { seen, partway })),
         });
     }

@@ -1,17 +1,18 @@
 //! Reading tasks.
 
-use super::context::visible_task;
+use super::context::{ids_like, visible_task};
 use super::paging::{decode, page};
 use super::prelude::*;
 use crate::domain::authority::{self, Intent, Ruling};
 use crate::domain::event::{Change, Event};
+use crate::domain::fit::label_pairs;
+use crate::domain::names::TaskId;
 use crate::domain::pack::{Pack, Source};
 use crate::domain::record::Record;
 use crate::domain::search::Tokenizer;
 use crate::domain::summary::Summary;
 use crate::domain::task::Task;
 use crate::domain::team::Caller;
-use crate::domain::text::excerpt;
 use crate::ledger::signals::Topic;
 use crate::store::events::Selection;
 use crate::store::listing::Filter;
@@ -19,6 +20,7 @@ use crate::store::tasks::Visible;
 use sqlx::PgConnection;
 
 const HELD_TASKS_SHOWN: usize = 200;
+const SESSION_TASKS_SHOWN: u32 = 5000;
 
 pub(super) fn rows() -> Vec<Operation> {
     let any = |name, route, summary| row(name, route, Callers::AnyToken, summary);
@@ -32,6 +34,8 @@ pub(super) fn rows() -> Vec<Operation> {
         any("handoff", "GET /tasks/{task_id}/handoffs/{handoff_id}", "A packet as it stood when offered")
             .reads(handoff),
         any("me", "GET /me", "Your role, what it may do, and the tasks that it holds").reads(me),
+        any("session", "GET /session", "The tasks that this instance holds, and what the team's tools stand for")
+            .reads(session),
         any("authorize", "POST /authorize", "Ask whether you may use a tool for a task")
             .reads(authorize)
             .example("{task_id: export-stall-23, tool: patch_write, repository: backend-orders}"),
@@ -46,6 +50,9 @@ pub(super) async fn record_of(db: &mut PgConnection, caller: &Caller, task: &Vis
 async fn dossier(db: &mut PgConnection, caller: &Caller, task: Visible) -> Result<Dossier> {
     let record = record_of(db, caller, &task).await?;
     let mut task = task.into_task();
+    if task.interrupted.as_ref() == Some(&caller.seat) {
+        store::read_marks::advance(db, &task.id, &caller.seat.key(), task.seq).await?;
+    }
     store::tasks::hide_links(db, &caller.visibility, &mut task).await?;
     let children =
         store::links::children(db, std::slice::from_ref(&task.id)).await?.remove(&task.id).unwrap_or_default();
@@ -78,6 +85,10 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
     let mut db = reading.db().await?;
     let task = visible_task(&mut db, &caller, &task_id).await?;
     let Dossier { task, record, children, evidence } = dossier(&mut db, &caller, task).await?;
+    let terms = &task.terms;
+    let links: Vec<_> = terms.parent.iter().chain(&terms.follows).chain(&terms.depends_on).cloned().collect();
+    let linked = store::tasks::get_many(&mut db, &caller.visibility, &links).await?;
+    let has_unread_messages = !store::read_marks::with_unread(&mut db, &caller.role, &[&task]).await?.is_empty();
     drop(db);
     // Counting tokens takes milliseconds, and the first count loads the vocabulary.
     let building = tokio::task::spawn_blocking(move || {
@@ -86,6 +97,9 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
             task: &task,
             record: &record,
             children: &children,
+            linked: &linked,
+            has_unread_messages,
+            door: rest.door.unwrap_or_default(),
             evidence: &evidence,
             caller: &caller,
             team: &team,
@@ -102,27 +116,35 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
 }
 
 async fn list(reading: Reading, query: TaskFilter, _: Nothing) -> Result<Page<Listed>> {
-    let labels = query.label.iter().map(|label| {
-        label
-            .split_once(['=', ':'])
-            .ok_or_else(|| Refusal::invalid(format!("`label` must be `key=value`, not `{}`.", excerpt(label))))
-    });
     let filter = Filter {
         visibility: &reading.caller().visibility,
         states: &query.state,
         owner: query.owner.as_ref(),
-        labels: labels.collect::<Result<_>>()?,
+        labels: label_pairs(&query.label)?,
         before: decode(query.paging.cursor.as_ref())?,
         terms: query.q.as_deref().filter(|q| !q.trim().is_empty()).map(|q| Tokenizer::default().terms([q])),
     };
+    let team = reading.team().await?;
+    let mut db = reading.db().await?;
     let rows = match &filter.terms {
         Some(terms) if terms.is_empty() => vec![],
-        _ => store::listing::list(&mut *reading.db().await?, &filter, query.paging.size() + 1).await?,
+        _ => store::listing::list(&mut db, &filter, query.paging.size() + 1).await?,
     };
     let Page { items, next_cursor } = page(rows, &query.paging, |row| (row.created_at, row.id.clone()));
-    let team = reading.team().await?;
-    let tasks = items.iter().filter_map(|row| row.task.as_ref());
-    Ok(Page { items: tasks.map(|task| Listed::of(task, reading.caller(), &team)).collect(), next_cursor })
+    let mut tasks: Vec<_> = items.into_iter().filter_map(|row| row.task).collect();
+    // Words that name a task find it too, at the top of the first page.
+    let named_ids = match query.q.as_deref().filter(|q| q.len() <= 512) {
+        Some(q) => ids_like(&mut db, filter.visibility, TaskId::as_typed(q), 0.9).await?,
+        None => vec![],
+    };
+    if filter.before.is_none() {
+        let mut named = store::tasks::get_many(&mut db, filter.visibility, &named_ids).await?;
+        named.retain(|task| filter.has_terms_of(task) && !tasks.iter().any(|found| found.id == task.id));
+        tasks.splice(..0, named);
+    } else {
+        tasks.retain(|task| !named_ids.contains(&task.id));
+    }
+    Ok(Page { items: tasks.iter().map(|task| Listed::of(task, reading.caller(), &team)).collect(), next_cursor })
 }
 
 async fn log(reading: Reading, on: OnTask<History>, _: Nothing) -> Result<Page<Event>> {
@@ -131,6 +153,9 @@ async fn log(reading: Reading, on: OnTask<History>, _: Nothing) -> Result<Page<E
 
 async fn messages(reading: Reading, on: OnTask<History>, _: Nothing) -> Result<Page<MessageView>> {
     let events = events_of_type(&reading, on, Some("message")).await?;
+    if let Some(last) = events.items.last() {
+        store::read_marks::advance(&mut *reading.db().await?, &last.task_id, &reading.caller().role, last.seq).await?;
+    }
     Ok(events.map(|Event { seq, actor, at, sentiment, change, .. }| {
         let Change::Message(message) = change else { unreachable!("only messages were selected") };
         MessageView { seq, actor, at, text: message.text, sentiment }
@@ -154,8 +179,8 @@ async fn handoff(reading: Reading, OnTask { task_id, rest }: OnTask<HandoffPath>
     let handoffs = Record::from_events(&events).handoffs;
     let by_number = || handoffs.get(rest.handoff_id.strip_prefix("handoff-")?.parse::<usize>().ok()?.checked_sub(1)?);
     let handoff = handoffs.iter().rfind(|handoff| handoff.handoff_id == rest.handoff_id).or_else(by_number).cloned();
-    let handoff = handoff
-        .ok_or_else(|| Code::NotFound.because(format!("There is no such handoff. GET /tasks/{task_id} lists them.")))?;
+    let handoff =
+        handoff.ok_or_else(|| Code::NotFound.because("There is no such handoff. The task's `handoffs` lists them."))?;
     let until_then = || events.iter().take_while(|event| event.seq <= handoff.seq);
     let then = Task::replay(until_then());
     let offer = then.offer.expect("the last event replayed made an offer");
@@ -180,12 +205,42 @@ async fn authorize(reading: Reading, _: Nothing, intent: Intent) -> Result<Rulin
     Ok(authority::authorize(&task, reading.caller(), &*reading.team().await?, &intent))
 }
 
+async fn session(reading: Reading, query: SessionQuery, _: Nothing) -> Result<SessionView> {
+    let caller = reading.caller();
+    let team = reading.team().await?;
+    let mut db = reading.db().await?;
+    let mut rows = store::listing::held_by(&mut db, caller, false, SESSION_TASKS_SHOWN).await?;
+    let held: Vec<_> = rows.drain(..).filter_map(|row| row.task).collect();
+    if query.peers {
+        rows = store::listing::held_by(&mut db, caller, true, SESSION_TASKS_SHOWN).await?;
+    }
+    let mut watching = query.watching;
+    watching.retain(|id| !held.iter().any(|task| task.id == *id) && !rows.iter().any(|row| row.id == *id));
+    let watched = store::tasks::get_many(&mut db, &caller.visibility, &watching).await?;
+    let others =
+        rows.into_iter().filter_map(|row| row.task).chain(watched).filter(|task| !task.is_held_by(&caller.seat));
+    let summary = |task: Task| Summary::of(&task, caller, &team);
+    Ok(SessionView {
+        role: caller.role.clone(),
+        seat: caller.seat.clone(),
+        lease_seconds: team.role(&caller.role).lease_seconds,
+        now: reading.now(),
+        held: held.into_iter().map(summary).collect(),
+        others: others.map(summary).collect(),
+        tools: team.tools.clone(),
+    })
+}
+
 async fn me(reading: Reading, _: Nothing, _: Nothing) -> Result<Me> {
     let caller = reading.caller();
     let team = reading.team().await?;
     let role = team.role(&caller.role).clone();
     let limit = HELD_TASKS_SHOWN as u32 + 1;
-    let rows = store::listing::owned_by(&mut *reading.db().await?, &caller.visibility, &caller.role, limit).await?;
+    let mut db = reading.db().await?;
+    let mut rows = store::listing::held_by(&mut db, caller, false, limit).await?;
+    let mut of_role = store::listing::owned_by(&mut db, &caller.visibility, &caller.role, limit).await?;
+    of_role.retain(|row| !rows.iter().any(|held| held.id == row.id));
+    rows.extend(of_role);
     let tasks = rows.iter().take(HELD_TASKS_SHOWN).filter_map(|row| row.task.as_ref());
     Ok(Me {
         more_tasks: rows.len() > HELD_TASKS_SHOWN,

@@ -12,7 +12,13 @@ use std::collections::BTreeMap;
 pub(super) fn rows() -> Vec<Operation> {
     use Callers::{Admin, AnyToken};
     vec![
-        row("team", "GET /team", AnyToken, "The names of the roles that can take part in tasks").reads(teammates),
+        row(
+            "team",
+            "GET /team",
+            AnyToken,
+            "The roles that can take part in tasks, and what those that you may hand to are for",
+        )
+        .reads(teammates),
         row("role set", "PUT /roles/{name}", Admin, "Create or replace a role")
             .writes(Locks::Team, set)
             .example("{can_handoff_to: [backend-agent], lease_seconds: 600}"),
@@ -34,7 +40,20 @@ fn view(team: &Team, name: &RoleName) -> Result<RoleView> {
 async fn teammates(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<Teammate>> {
     let team = reading.team().await?;
     let page = page_of_all(team.workers(), &paging, |name| (*name).clone())?;
-    Ok(page.map(|name| Teammate { name: name.clone(), kind: team.role(name).kind }))
+    let caller = reading.caller();
+    let own = team.role(&caller.role);
+    Ok(page.map(|name| {
+        let may_hand_to = caller.is_human() || own.lists_target(name) || own.escalate_to == *name;
+        let shown = Some(team.role(name)).filter(|_| may_hand_to);
+        Teammate {
+            name: name.clone(),
+            kind: team.role(name).kind,
+            may_hand_to,
+            purpose: shown.and_then(|role| role.purpose.clone().or(role.instructions.clone())),
+            scope: shown.map(|role| role.scope.clone()),
+            default_authority: shown.map(|role| role.default_authority.clone()),
+        }
+    }))
 }
 
 async fn set(writing: Writing, ByName { name }: ByName, role: Role) -> Written<RoleView> {
@@ -43,7 +62,7 @@ async fn set(writing: Writing, ByName { name }: ByName, role: Role) -> Written<R
     write.commit(view(&team, &name)?).await
 }
 
-async fn apply(writing: Writing, _: Nothing, TeamFile { roles, scopes }: TeamFile) -> Written<Page<RoleView>> {
+async fn apply(writing: Writing, _: Nothing, TeamFile { roles, scopes, tools }: TeamFile) -> Written<Page<RoleView>> {
     let mut write = writing.begin().await?;
     let names: Vec<RoleName> = roles.keys().cloned().collect();
     let team = put_roles(&writing, &mut write, roles).await?;
@@ -58,6 +77,10 @@ async fn apply(writing: Writing, _: Nothing, TeamFile { roles, scopes }: TeamFil
             check_format("line", &name).map_err(|rule| Refusal::invalid(format!("A scope's name must be {rule}.")))?;
             store::team::put_scope(write.db(), kind, &name, &scope).await?;
         }
+    }
+    for (name, meaning) in tools {
+        check_format("line", &name).map_err(|rule| Refusal::invalid(format!("A tool's name must be {rule}.")))?;
+        store::team::put_tool(write.db(), &name, &meaning).await?;
     }
     let items = names.iter().map(|name| view(&team, name)).collect::<Result<_>>()?;
     write.commit(Page { items, next_cursor: None }).await

@@ -1,11 +1,14 @@
 //! One row of the table: its route, who may call it, what it locks, its types and its handler.
 
-use super::context::{Commanding, Reading, Writing, Written};
+use super::context::{Commanding, Reading, Writing, Written, ids_like};
 use crate::api::document::{self, Syntax};
 use crate::api::reply::{Reply, View};
 use crate::api::shape::{Field, Shape, inline_schema, typed};
+use crate::domain::names::TaskId;
 use crate::domain::permit::Callers;
-use crate::domain::refusal::Result;
+use crate::domain::refusal::{Refusal, Result};
+use crate::domain::text::check_format;
+use crate::domain::visibility::Visibility;
 use crate::ledger::{Call, Ledger, Locks, NotWritten, in_time};
 use crate::telemetry;
 use futures_util::FutureExt;
@@ -210,6 +213,9 @@ impl Operation {
         mut params: Value,
         mut body: Value,
     ) -> Result<Reply> {
+        if self.name != "create" {
+            [&mut params, &mut body].into_iter().for_each(tidy_task_id);
+        }
         self.params.shape().conform(&mut params, "the query")?;
         self.body.shape().conform(&mut body, "the body")?;
         self.callers.admit(&call.caller)?;
@@ -220,7 +226,11 @@ impl Operation {
         }
         let waiting =
             Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.takes_upload { 300.0 } else { 0.0 }));
-        in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body)).await
+        let visibility = call.caller.visibility.clone();
+        match in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body)).await {
+            Err(refusal) => Err(Box::pin(with_suggestion(refusal, ledger, &visibility)).await),
+            reply => reply,
+        }
     }
 
     /// For doors that have one object of arguments.
@@ -229,6 +239,27 @@ impl Operation {
         let (params, body) = self.split(arguments);
         self.invoke(ledger, call, params.into(), body.into()).await
     }
+}
+
+fn tidy_task_id(input: &mut Value) {
+    if let Some(Value::String(id)) = input.get_mut("task_id")
+        && check_format("slug", id).is_err()
+        && check_format("slug", TaskId::as_typed(id)).is_ok()
+    {
+        *id = TaskId::as_typed(id).into();
+    }
+}
+
+/// Names the tasks that an id which was not found may be a slip for.
+async fn with_suggestion(mut refusal: Refusal, ledger: &Ledger, visibility: &Visibility) -> Refusal {
+    let Some(typed) = refusal.absent_task.take() else { return refusal };
+    let finding = async { ids_like(&mut *ledger.reader().await?, visibility, TaskId::as_typed(&typed), 0.75).await };
+    let mut ids = in_time(Duration::ZERO, finding).await.unwrap_or_default();
+    ids.retain(|id| *id != *typed);
+    if !ids.is_empty() {
+        refusal.detail += &format!(" Did you mean `{}`?", ids.join("` or `"));
+    }
+    refusal
 }
 
 /// Hashes a value so that the order of a map's keys does not matter.

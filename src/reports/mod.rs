@@ -13,6 +13,7 @@ mod xunit;
 
 use crate::domain::evidence::{Failure, Findings, Totals};
 use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::secrets::masked;
 use crate::domain::text::excerpt;
 use source::{Metered, Source};
 use std::io::Read;
@@ -179,7 +180,7 @@ impl Findings {
 
     fn keep(&mut self, name: &str, message: &str) {
         let tidy = |text: &str| {
-            let plain = anstream::adapter::strip_str(text.trim()).to_string();
+            let plain = masked(&anstream::adapter::strip_str(text.trim()).to_string());
             plain.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).take(CHARS_KEPT).collect()
         };
         self.failures.push(Failure { name: tidy(name), message: tidy(message) });

@@ -14,12 +14,14 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 /// The version of the file's layout, as opposed to that of the tables in it.
 const LAYOUT: u32 = 1;
 /// In an order that satisfies the foreign keys.
-pub const TABLES: [&str; 21] = [
+pub const TABLES: [&str; 23] = [
     "ledger_state",
     "role",
     "token",
     "scope",
+    "tool",
     "task",
+    "read_mark",
     "tag",
     "flag",
     "event",

@@ -96,7 +96,7 @@ fn fault_in(row: &AuditedRow) -> super::Result<Option<&'static str>> {
         && row.state == <&str>::from(task.state())
         && row.owner == task.owner
         && row.waiting_on.as_ref() == task.waiting_on()
-        && row.holder.as_deref() == task.holder_token()
+        && row.holder == task.seat_key()
         && row.claimable == task.is_claimable();
     let faults = [
         (task != stored, "differs from what its history gives"),

@@ -129,7 +129,7 @@ pub async fn write(
         states = column(changes, |c| <&str>::from(c.after.state())),
         owners = column(changes, |c| &c.after.owner),
         awaited = column(changes, |c| c.after.waiting_on()),
-        holders = column(changes, |c| c.after.holder_token()),
+        holders = column(changes, |c| c.after.seat_key()),
         docs = &docs,
         older_digests = older_digests,
         newest_digests = newest_digests,

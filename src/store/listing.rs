@@ -6,6 +6,7 @@ use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::{State, Task};
+use crate::domain::team::Caller;
 use crate::domain::visibility::Visibility;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Postgres, QueryBuilder, Row};
@@ -17,6 +18,12 @@ pub struct ListedRow {
     pub id: TaskId,
     /// `None` if it is unreadable or hidden. The place still counts, so that paging goes on past it.
     pub task: Option<Task>,
+}
+
+impl ListedRow {
+    pub fn urgency(&self) -> Urgency {
+        (self.priority, self.created_at, self.id.clone())
+    }
 }
 
 fn listed(rows: Vec<PgRow>, visibility: &Visibility) -> Result<Vec<ListedRow>> {
@@ -36,6 +43,15 @@ pub struct Filter<'a> {
     pub labels: Vec<(&'a str, &'a str)>,
     pub terms: Option<Vec<i64>>,
     pub before: Option<(Time, TaskId)>,
+}
+
+impl Filter<'_> {
+    /// Whether the task has the state, the owner and the labels that are asked for.
+    pub fn has_terms_of(&self, task: &Task) -> bool {
+        (self.states.is_empty() || self.states.contains(&task.state()))
+            && self.owner.is_none_or(|owner| *owner == task.owner)
+            && self.labels.iter().all(|(key, value)| task.terms.labels.get(*key).is_some_and(|own| own == value))
+    }
 }
 
 /// The index that yields a list's candidates, newest first. It is chosen here, since the planner cannot know that
@@ -197,6 +213,33 @@ pub async fn inbox(
         ),
     };
     listed(query.fetch_all(db).await?, visibility)
+}
+
+/// The live tasks that this agent holds, most urgent first. With `or_its_token`, also those of its token's other instances.
+pub async fn held_by(db: &mut PgConnection, caller: &Caller, or_its_token: bool, limit: u32) -> Result<Vec<ListedRow>> {
+    let sql = "select priority, created_at, id, doc from taskledger.task
+        where holder between $1 and $2 and waiting_on is not null order by priority + 0, created_at, id limit $3";
+    let token_id = &caller.seat.token_id;
+    let (first, last) = if or_its_token {
+        (format!("{token_id} "), format!("{token_id}!"))
+    } else {
+        (caller.seat.key(), caller.seat.key())
+    };
+    listed(sqlx::query(sql).bind(first).bind(last).bind(i64::from(limit)).fetch_all(db).await?, &caller.visibility)
+}
+
+/// What a role can claim, most urgent first.
+pub async fn claimable(
+    db: &mut PgConnection,
+    caller: &Caller,
+    after: Option<Urgency>,
+    limit: u32,
+) -> Result<Vec<ListedRow>> {
+    let sql = "select priority, created_at, id, doc from taskledger.task
+        where claimable and waiting_on = $1 and (priority, created_at, id) > ($2, $3, $4) order by 1, 2, 3 limit $5";
+    let (priority, created_at, id) = after.unwrap_or((-1, Time::UNIX_EPOCH, TaskId::default()));
+    let query = sqlx::query(sql).bind(&caller.role).bind(priority).bind(created_at).bind(id).bind(i64::from(limit));
+    listed(query.fetch_all(db).await?, &caller.visibility)
 }
 
 /// The live tasks that a role owns, most urgent first.

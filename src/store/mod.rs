@@ -19,6 +19,7 @@ pub mod listing;
 pub mod locks;
 mod parameters;
 pub mod plans;
+pub mod read_marks;
 pub mod replies;
 mod schema;
 pub mod search;

@@ -31,6 +31,29 @@ pub async fn get(db: &mut PgConnection, visibility: &Visibility, id: &TaskId) ->
     Ok(task.filter(|task| visibility.admits(task)).map(Visible))
 }
 
+/// Those that exist, can be read and are not hidden.
+pub async fn get_many(db: &mut PgConnection, visibility: &Visibility, ids: &[TaskId]) -> Result<Vec<Task>> {
+    if ids.is_empty() {
+        return Ok(vec![]);
+    }
+    let rows: Vec<(TaskId, String)> =
+        sqlx::query_as("select id, doc from taskledger.task where id = any($1)").bind(ids).fetch_all(db).await?;
+    Ok(rows
+        .iter()
+        .filter_map(|(id, doc)| documents::task(id, doc).ok())
+        .filter(|task| visibility.admits(task))
+        .collect())
+}
+
+/// Visible ids that `typed` may be a slip for: the newest, and some that start as it does.
+pub async fn ids_near(db: &mut PgConnection, visibility: &Visibility, typed: &str) -> Result<Vec<TaskId>> {
+    let sql = "(select task_id from taskledger.tag where tag = $1 order by created_at desc limit 500)
+        union select id from unnest(array[$2, lower($2), upper($2)]) typed, lateral (
+            select id, created_at from taskledger.task where id >= typed and id < typed || '~' order by id limit 50
+        ) alike where (select true from taskledger.tag where (tag, created_at, task_id) = ($1, alike.created_at, id))";
+    sqlx::query_scalar(sql).bind(tags::visible(visibility)).bind(typed).fetch_all(db).await
+}
+
 /// Takes the tasks that the reader may not see out of the links of `item`.
 pub async fn hide_links(
     db: &mut PgConnection,

@@ -4,7 +4,7 @@ use super::schema::FORMAT;
 use super::{Result, documents, tags};
 use crate::domain::names::RoleName;
 use crate::domain::scope::Scope;
-use crate::domain::team::{Role, ScopeKind, Team, Token};
+use crate::domain::team::{Role, ScopeKind, Team, Token, ToolMeaning};
 use crate::domain::visibility::Visibility;
 use crate::to_json;
 use sqlx::PgConnection;
@@ -27,11 +27,13 @@ pub async fn load(db: &mut PgConnection) -> Result<Team> {
         roles: Vec<(RoleName, String, Option<String>)>,
         tokens: Vec<(String, String, Vec<u8>)>,
         scopes: Vec<(String, String, String)>,
+        tools: Vec<(String, String)>,
     }
     let sql = "select team_revision,
             array(select (name, doc, gate_secret) from taskledger.role) as roles,
             array(select (id, doc, sha256) from taskledger.token) as tokens,
-            array(select (kind, name, doc) from taskledger.scope) as scopes
+            array(select (kind, name, doc) from taskledger.scope) as scopes,
+            array(select (name, doc) from taskledger.tool) as tools
         from taskledger.ledger_state";
     let rows: TeamRows = sqlx::query_as(sql).fetch_one(db).await?;
     let mut team = Team { revision: rows.team_revision, ..Team::default() };
@@ -48,6 +50,9 @@ pub async fn load(db: &mut PgConnection) -> Result<Team> {
     for (kind, name, doc) in rows.scopes {
         let scope = documents::decode("scope", &name, &doc).unwrap_or_else(|_| Scope::default().denying(&["*".into()]));
         team.scopes.insert((kind.parse().expect("the table checks its kinds"), name), scope);
+    }
+    for (name, doc) in rows.tools {
+        team.tools.extend(documents::decode("tool", &name, &doc).ok().map(|meaning| (name, meaning)));
     }
     Ok(team)
 }
@@ -75,6 +80,11 @@ pub async fn delete_token(db: &mut PgConnection, id: &str) -> Result<bool> {
 pub async fn put_scope(db: &mut PgConnection, kind: ScopeKind, name: &str, scope: &Scope) -> Result<()> {
     let sql = "insert into taskledger.scope values ($1, $2, $3) on conflict (kind, name) do update set doc = $3";
     sqlx::query(sql).bind(<&str>::from(kind)).bind(name).bind(to_json(scope)).execute(db).await.map(drop)
+}
+
+pub async fn put_tool(db: &mut PgConnection, name: &str, meaning: &ToolMeaning) -> Result<()> {
+    let sql = "insert into taskledger.tool values ($1, $2) on conflict (name) do update set doc = $2";
+    sqlx::query(sql).bind(name).bind(to_json(meaning)).execute(db).await.map(drop)
 }
 
 pub async fn delete_scope(db: &mut PgConnection, kind: ScopeKind, name: &str) -> Result<bool> {

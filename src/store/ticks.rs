@@ -44,7 +44,7 @@ pub async fn add_for_roles(db: &mut PgConnection, roles: &[RoleName]) -> Result<
 
 pub async fn add_for_holder(db: &mut PgConnection, token_id: &str) -> Result<()> {
     let sql = "insert into taskledger.pending_tick (task_id)
-        select id from taskledger.task where waiting_on is not null and holder = $1";
+        select id from taskledger.task where waiting_on is not null and holder >= $1 || ' ' and holder < $1 || '!'";
     sqlx::query(sql).bind(token_id).execute(db).await.map(drop)
 }
 

@@ -120,7 +120,7 @@ async fn store(db: &mut PgConnection, tasks: &[Task], converted: &[Event], team:
         event_docs = column(converted, to_json),
         ids = column(tasks, |task| &task.id),
         docs = column(tasks, to_json),
-        holders = column(tasks, Task::holder_token),
+        holders = column(tasks, Task::seat_key),
         timers = column(tasks, |task| task.next_timer(team)),
     )
     .execute(&mut *db)

@@ -77,3 +77,31 @@ async fn faults_have_the_protocols_codes() {
         format!("{}/a2a", anyone.url)
     );
 }
+
+#[tokio::test]
+async fn it_keeps_to_the_finer_points_of_the_specification() {
+    let app = App::start().await;
+    let absent = json!({"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "absent"}});
+    let error = app.frontend.with("a2a-version", "1.0").post("/a2a/", absent).await.ok()["error"].clone();
+    assert_has(&error["data"][0], json!({"domain": "a2a-protocol.org", "reason": "TASK_NOT_FOUND"}));
+
+    for id in ["a", "b", "c"] {
+        app.frontend.create(id, json!({})).await.ok();
+    }
+    let mut talk = message("m", "a", json!({"text": "Hello"}));
+    talk["message"]["contextId"] = "another".into();
+    assert_eq!(rpc(&app.frontend, "SendMessage", talk.clone()).await["error"]["data"][0]["reason"], "INVALID_PARAMS");
+    talk["message"]["contextId"] = "a".into();
+    let updated = rpc(&app.frontend, "SendMessage", talk).await["result"]["task"]["status"]["timestamp"].clone();
+    let list = async |params: Value| rpc(&app.frontend, "ListTasks", params).await["result"].clone();
+    let first = list(json!({"pageSize": 2})).await;
+    let second = list(json!({"pageSize": 2, "pageToken": first["nextPageToken"]})).await;
+    assert_eq!([column(&first["tasks"], "id"), column(&second["tasks"], "id")], [vec!["a", "c"], vec!["b"]]);
+    assert_eq!(column(&list(json!({"statusTimestampAfter": updated})).await["tasks"], "id"), ["a"]);
+
+    let card = app.frontend.request("GET", "/.well-known/agent-card.json").send().await.unwrap();
+    assert!(card.headers()["cache-control"].to_str().unwrap().contains("max-age"));
+    let again =
+        app.frontend.request("GET", "/.well-known/agent-card.json").header("if-none-match", &card.headers()["etag"]);
+    assert_eq!(again.send().await.unwrap().status(), 304);
+}

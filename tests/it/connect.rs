@@ -116,3 +116,30 @@ async fn the_wake_hook_fires_once_for_each_arrival() {
         woken.failed(2, id);
     }
 }
+
+#[tokio::test]
+async fn disconnect_leaves_the_project_as_it_was_and_doctor_names_each_fault() {
+    let app = App::start().await;
+    let shell = Shell::of(&app.admin);
+    shell.write("repo/.mcp.json", "{\n  \"mcpServers\": {\n    \"other\": {}\n  }\n}\n");
+    shell.write("repo/.codex/config.toml", "# Mine\nmodel = \"m\"\n");
+    shell.run("cd repo && git init -q && git add . && git commit -qm one && git worktree add -q ../old").await.ok();
+    let everything = "find repo old -type f ! -path '*/objects/*' ! -path '*/logs/*' | sort | xargs cksum";
+    let before = shell.run(everything).await.ok();
+    shell.run("cd repo && taskledger doctor").await.failed(1, "taskledger connect PROGRAM");
+    shell.run("cd old && for p in claude-code codex gemini opencode cursor; do taskledger connect $p --role backend-agent; done").await.ok();
+    shell.run("cd repo && git worktree add -q --detach ../new && test -f ../new/opencode.json && git worktree remove --force ../new").await.ok();
+    assert!(who_am_i(&shell, "cd repo && taskledger mcp --for gemini").await.contains("backend-agent"));
+
+    shell.run("cd repo && taskledger doctor").await.failed(1, "trust its three taskledger hooks");
+    let hooked = "cd repo && for p in claude-code codex gemini opencode cursor; do echo {} | taskledger hook tool --for $p; done";
+    shell.run(&format!("{hooked}; taskledger doctor")).await.ok();
+    shell
+        .run("cd repo && rm .codex/hooks.json && taskledger doctor")
+        .await
+        .failed(1, "hooks.json lacks the ledger's entries");
+
+    assert_eq!(shell.run("cd repo && taskledger disconnect").await.ok().matches("revoked its token").count(), 5);
+    assert_eq!(shell.run(everything).await.ok(), before);
+    assert_eq!(app.admin.all("/tokens?limit=50").await.len(), 2);
+}

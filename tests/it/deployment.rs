@@ -110,7 +110,9 @@ async fn through_pgbouncer_in_transaction_mode() {
     let mut others = Vec::new();
     for _ in 0..3 {
         let mut db = taskledger::store::connect(&url.parse().unwrap()).await.unwrap();
-        let changed = "begin; select name from pg_settings where source = 'session'";
+        // The pooler itself sets these four for each client.
+        let changed = "begin; select name from pg_settings where source = 'session'
+            and name not in ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')";
         assert!(sqlx::raw_sql(changed).fetch_all(&mut db).await.unwrap().is_empty());
         others.push(db);
     }

@@ -23,7 +23,11 @@ async fn format_1_database() -> Database {
 /// Whether `now` has everything that `then` had. Later releases may add fields.
 fn keeps(now: &Value, then: &Value) -> bool {
     match (now, then) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| keeps(&now[name], value)),
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| match value.as_array() {
+            // There are more commands now.
+            Some(verbs) if name == "next" => verbs.iter().all(|verb| now[name].as_array().unwrap().contains(verb)),
+            _ => keeps(&now[name], value),
+        }),
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(a, b)| keeps(a, b))
         }

@@ -99,6 +99,10 @@ async fn it_needs_a_token_and_refuses_other_origins() {
 
 /// Starts `script` as a stdio server, and gives the text of its answer to `read` `me`.
 pub async fn who_am_i(shell: &Shell, script: &str) -> String {
+    over_stdio(shell, script, "read", json!({"operation": "me"})).await
+}
+
+pub async fn over_stdio(shell: &Shell, script: &str, tool: &str, arguments: Value) -> String {
     let mut server = shell.command(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut input = server.stdin.take().unwrap();
     let mut output = BufReader::new(server.stdout.take().unwrap()).lines();
@@ -108,7 +112,7 @@ pub async fn who_am_i(shell: &Shell, script: &str) -> String {
     );
     input.write_all(format!("{hello}\n").as_bytes()).await.unwrap();
     output.next_line().await.unwrap().unwrap();
-    let asking = request("tools/call", json!({"name": "read", "arguments": {"operation": "me"}}));
+    let asking = request("tools/call", json!({"name": tool, "arguments": arguments}));
     input
         .write_all(
             format!("{}\n{asking}\n", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).as_bytes(),
@@ -143,4 +147,78 @@ async fn labels_reach_the_model_whatever_they_are_named() {
         assert!([&shown["labels"], &shown["items"][0]["data"]["terms"]["labels"]].contains(&&labels), "{text}");
         assert!(!text.contains(&app.backend.token_id));
     }
+}
+
+/// Makes the call that a pack names as the next one, with `filled` laid over it.
+async fn follow_pack(agent: &Agent, filled: Value) -> String {
+    let pack = call(agent, "context", json!({"task_id": "t"})).await.unwrap();
+    let (tool, arguments) =
+        pack.lines().find_map(|line| line.strip_prefix("Next call: ")).unwrap().split_once(' ').unwrap();
+    call(agent, tool, merged(serde_json::from_str(arguments).unwrap(), filled)).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_packs_next_call_can_be_made_as_it_stands() {
+    let app = App::start().await;
+    app.frontend.create("t", json!({"acceptance": ["It works"], "next_required": "A fix"})).await.ok();
+    follow_pack(&app.frontend, json!({"to_role": "backend-agent"})).await;
+    assert!(follow_pack(&app.frontend, json!({"wait": 0.05})).await.contains("timed out"));
+    let accepted = follow_pack(&app.backend, json!({})).await;
+    assert!(
+        accepted.contains("submit_result") && !accepted.contains("Fix it") && !accepted.contains("verifier"),
+        "{accepted}"
+    );
+    app.backend.send("t", "request", json!({"authority": {"allowed_tools": ["x"]}, "reason": "Why"})).await.ok();
+    follow_pack(&app.admin, json!({})).await;
+    app.backend.send("t", "ask", json!({"question": "Which?"})).await.ok();
+    follow_pack(&app.frontend, json!({})).await;
+    follow_pack(&app.backend, result(COMMIT)).await;
+    assert!(!call(&app.frontend, "context", json!({"task_id": "t"})).await.unwrap().contains("\"passed\":true"));
+    assert!(follow_pack(&app.frontend, json!({"passed": true, "criteria_met": ["C1"]})).await.contains("CLOSED"));
+}
+
+#[tokio::test]
+async fn it_takes_what_models_and_people_send() {
+    let app = App::start().await;
+    let loose = json!({
+        "task_id": TASK, "goal": "Fix it", "to_role": "backend-agent", "next_required": "A fix", "acceptance": "[\"Fast\", \"Right\"]",
+        "known_facts": "One fact", "authority": "{\"allowed_tools\": \"repo_read\"}", "labels": "{\"a\": \"b\"}",
+        "parent": "", "priority": "", "verifier": " ", "idempotency_key": "",
+    });
+    call(&app.frontend, "create", loose).await.unwrap();
+    let task = app.task(TASK).await;
+    assert_has(&task, json!({"labels": {"a": "b"}, "authority": {"allowed_tools": ["repo_read"]}, "priority": 2}));
+    assert_eq!(column(&task["acceptance"], "statement"), ["Fast", "Right"]);
+
+    for typed in [
+        "`export-stall-23`",
+        "#export-stall-23",
+        " task \"export-stall-23\". ",
+        "http://x/board/tasks/export-stall-23?a",
+    ] {
+        call(&app.backend, "context", json!({"task_id": typed, "since": ""})).await.unwrap();
+    }
+    let stranger = app.admin.role("stranger", json!({})).await;
+    for typed in ["Export_Stall_23", "export-stal-23", "export-stall-23.", "export-stall"] {
+        let suggests = async |agent| {
+            call(agent, "context", json!({"task_id": typed}))
+                .await
+                .unwrap_err()
+                .contains("Did you mean `export-stall-23`")
+        };
+        assert!(suggests(&app.backend).await && !suggests(&stranger).await, "{typed}");
+    }
+    let search = json!({"operation": "list", "q": "#EXPORT-STALL-23", "task_id": "", "handoff_id": ""});
+    assert!(call(&app.backend, "read", search.clone()).await.unwrap().contains(TASK));
+    assert!(!call(&stranger, "read", search).await.unwrap().contains(TASK));
+}
+
+#[tokio::test]
+async fn an_agent_can_see_whom_it_may_hand_to() {
+    let app = App::start().await;
+    Shell::of(&app.admin).run("taskledger role apply $EXAMPLES/teams/support-desk.yaml").await.ok();
+    let l1 = app.admin.token(json!({"role": "l1"})).await;
+    let team: Value = serde_json::from_str(&call(&l1, "read", json!({"operation": "team"})).await.unwrap()).unwrap();
+    assert_eq!(column(&team, "name"), ["director", "l2"]);
+    assert!(team["items"][1]["purpose"].is_string() && team["items"][1]["scope"]["allowed_tools"].is_array(), "{team}");
 }

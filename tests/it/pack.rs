@@ -88,8 +88,18 @@ async fn since_gives_what_is_new_and_what_is_gone() {
         .await
         .ok();
     let pack = app.backend.context(TASK, "since=4").await;
-    assert!(["Fresh", "> R1: retracted", "C1: 10,000"].iter().all(|words| pack.contains(words)), "{pack}");
-    assert!(!pack.contains("req-5107") && !pack.contains("Browser cache"));
+    assert!(["Fresh", "> R1: retracted"].iter().all(|words| pack.contains(words)), "{pack}");
+    assert!(["req-5107", "Browser cache", "C1", "Goal", "authority"].iter().all(|old| !pack.contains(old)), "{pack}");
+    assert!(app.backend.context(TASK, "since=5").await.ends_with("Nothing here has changed since seq 5.\n"));
+
+    app.backend.send(TASK, "ask", json!({"question": "Which tenant?"})).await.ok();
+    let asked = app.frontend.context(TASK, "since=5").await;
+    assert!(asked.contains("Which tenant?") && asked.contains("/resume") && asked.len() < 500, "{asked}");
+    app.admin.send(TASK, "amend", json!({"goal": "Another goal", "authority": {"allowed_tools": ["x"]}})).await.ok();
+    let amended = app.backend.context(TASK, "since=6").await;
+    assert!(
+        amended.contains("Another goal") && amended.contains("Your authority") && !amended.contains("Which tenant?")
+    );
 }
 
 #[tokio::test]
@@ -112,4 +122,50 @@ async fn others_text_cannot_pose_as_the_ledger() {
         pack.split(taskledger::domain::text::breaks_line).filter(|line| line.contains("POSE")).collect();
     assert!(posing.len() > 200 && posing.iter().all(|line| line.starts_with(">     ")), "{pack}");
     assert!(!pack.contains('\x1b'));
+}
+
+#[tokio::test]
+async fn the_newest_answer_and_the_linked_tasks_reach_the_holder() {
+    let app = App::start().await;
+    app.submitted().await;
+    app.frontend.send(TASK, "retest", passing(COMMIT)).await.ok();
+    let facts: Vec<_> = (0..900).map(|number| format!("key{number}: a value that takes up room")).collect();
+    app.frontend.create("t", packet("backend-agent", json!({"depends_on": [TASK], "known_facts": facts}))).await.ok();
+    app.backend.take("t").await;
+    app.backend.send("t", "ask", json!({"question": "Which tenant?"})).await.ok();
+    assert_eq!(app.frontend.get("/inbox").await.ok()["items"][0]["question"], "Which tenant?");
+    app.frontend.send("t", "resume", json!({"answer": "Tenant 4471"})).await.ok();
+    let pack = app.backend.context("t", "").await;
+    assert!(
+        ["Left out", "Tenant 4471", TASK, "result: git://backend@4d7e9b1"].iter().all(|words| pack.contains(words)),
+        "{pack}"
+    );
+}
+
+#[tokio::test]
+async fn unread_messages_and_a_cancel_are_told_until_they_are_read() {
+    let app = App::start().await;
+    app.in_progress().await;
+    let inbox = async |query: &str| app.backend.get(&format!("/inbox?{query}")).await.ok();
+    app.frontend.note(TASK, "messages", json!({"text": "Use staging"})).await.ok();
+    assert!(
+        app.backend.context(TASK, "").await.contains("unread")
+            && !app.frontend.context(TASK, "").await.contains("unread")
+    );
+    assert_eq!(inbox("").await["items"][0]["unread_messages"], true);
+    app.backend.get(&format!("/tasks/{TASK}/messages")).await.ok();
+    let read = inbox("").await;
+    assert_eq!(read["items"][0]["unread_messages"], Value::Null);
+
+    let waiting = format!("wait=50&after={}", read["next_cursor"].as_str().unwrap());
+    let (woken, _) = tokio::join!(inbox(&waiting), async {
+        app.until_waiting(1).await;
+        app.frontend.send(TASK, "cancel", because("No longer needed")).await.ok()
+    });
+    assert_eq!(column(&woken, "state"), ["CANCELED"]);
+    assert_eq!(inbox(&format!("after={}", woken["next_cursor"].as_str().unwrap())).await["items"], json!([]));
+    assert_eq!(column(&inbox("").await, "state"), ["CANCELED"]);
+    assert_eq!(app.backend.instance("other").get("/inbox").await.ok()["items"], json!([]));
+    app.backend.context(TASK, "").await;
+    assert_eq!(inbox("").await["items"], json!([]));
 }

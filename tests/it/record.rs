@@ -51,7 +51,7 @@ async fn a_holder_passes_work_on_only_with_a_reason_and_something_new() {
     let stale = json!({"to_role": "database-agent", "known_facts": [{"request_id": "req-5107"}]});
     assert_eq!(
         app.backend.send(TASK, "offer", stale).await.refused(422, "incomplete_packet")["missing"],
-        json!(["reason", "record"])
+        json!(["reason", "known_facts"])
     );
     app.backend.note(TASK, "record", json!({"known_facts": ["The lock is on orders_pkey"]})).await.ok();
     app.backend.send(TASK, "offer", json!({"to_role": "database-agent", "reason": "It is a lock"})).await.ok();

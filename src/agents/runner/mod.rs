@@ -1,37 +1,52 @@
 //! `taskledger work`: runs any command-line agent as a link in a chain.
 
+mod answer;
+mod attempt;
 mod process;
+mod progress;
 mod run;
+pub mod sandbox;
+mod search;
 mod worktree;
 
-use crate::api::views::{Me, Page};
+pub(super) use worktree::worktrees_folder;
+
+use super::checkout::Checkout;
+use super::connect::on_path;
+use super::profiles::short_digest;
+use super::programs::Program;
+use crate::api::views::Me;
 use crate::client::exit::{Exit, stop_signal};
-use crate::client::{Client, Connection, paths};
-use crate::domain::command::Verb;
-use crate::domain::names::TaskId;
-use crate::domain::summary::Summary;
-use crate::domain::task::State;
+use crate::client::{Client, Connection, paths, render};
+use crate::domain::fit::Fit;
 use anstream::eprintln;
-use anyhow::Result;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-use std::collections::HashMap;
+use anyhow::{Context, Result, ensure};
+use run::Turn;
+use serde_json::json;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use worktree::Repository;
 
 const AFTER_HELP: &str = r#"The command gets the task's context pack on standard input, and TASKLEDGER_TASK in its environment.
-The last line that it prints is its answer, such as:
+It ends by printing its answer, such as:
   {"command": "submit-result", "artifacts": [{"type": "commit", "ref": "backend@4d7e9b1"}]}
 
 Example:
-  taskledger work --worktree -- claude -p"#;
+  taskledger work --agent codex --worktree
+  taskledger work -- ./my-agent.sh"#;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1800);
 
-/// Claim tasks, and run a command on each
+/// Claim tasks, and run an agent on each
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Work {
+    /// Run this program, with the ledger's tools, its hook, and permissions made from each task's authority
+    #[arg(long, value_name = "PROGRAM")]
+    agent: Option<Program>,
     /// Stop after one task, or at once if there is none
     #[arg(long)]
     once: bool,
@@ -41,6 +56,21 @@ pub struct Work {
     /// Run the command in a git worktree of the task's own, on the branch taskledger/<task>
     #[arg(long)]
     worktree: bool,
+    /// A shell command that prepares each new worktree
+    #[arg(long, value_name = "COMMAND", requires = "worktree")]
+    setup: Option<String>,
+    /// Take only tasks for this repository [default: with --agent or --worktree, the one that you are in]
+    #[arg(long, value_name = "NAME")]
+    repository: Vec<String>,
+    /// Take only tasks with this label
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<String>,
+    /// The first pause after the command says "try later". Each further one is twice as long, up to 30 minutes
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    pause: u32,
+    /// Let the command read the ledger's secrets and write to other checkouts
+    #[arg(long)]
+    no_sandbox: bool,
     /// Also run it for the questions and retests that wait on your role
     #[arg(long)]
     review: bool,
@@ -50,22 +80,64 @@ pub struct Work {
     /// The context pack's budget
     #[arg(long, default_value_t = 4000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     max_tokens: u32,
-    /// The agent, and its arguments
-    #[arg(required = true, last = true)]
+    /// The agent and its arguments or, with --agent, more arguments for that program
+    #[arg(required_unless_present = "agent", last = true)]
     command: Vec<String>,
 }
 
+struct Runner {
+    work: Work,
+    client: Client,
+    me: Me,
+    fit: Fit,
+    repository: Option<Repository>,
+    own_binary: PathBuf,
+    stop: CancellationToken,
+}
+
 impl Work {
+    fn program(&self) -> &str {
+        self.agent.map_or_else(|| self.command[0].as_str(), |program| program.adapter().command())
+    }
+
+    /// What would fail for every task fails here, before any is claimed.
+    fn check(&self, own_binary: &Path) -> Result<()> {
+        let program = self.program();
+        ensure!(
+            self.agent.is_none_or(|agent| agent.adapter().headless().is_some()),
+            "the runner cannot start {program}"
+        );
+        let file = if program.contains('/') {
+            Some(program.into()).filter(|file: &PathBuf| file.is_file())
+        } else {
+            on_path(program)
+        };
+        let file = file.with_context(|| format!("there is no program `{program}`"))?;
+        nix::unistd::access(&file, nix::unistd::AccessFlags::X_OK)
+            .with_context(|| format!("`{program}` does not start"))?;
+        if self.no_sandbox { Ok(()) } else { sandbox::check_available(own_binary) }
+    }
+
+    fn fit(&self) -> Result<Fit> {
+        let is_for_here = self.repository.is_empty() && (self.worktree || self.agent.is_some());
+        let here = Checkout::around(Path::new(".")).filter(|_| is_for_here);
+        let repository =
+            here.map_or(self.repository.clone(), |checkout| [vec![checkout.name()], checkout.origin_names()].concat());
+        let fit = Fit { repository, label: self.label.clone() };
+        fit.check()?;
+        Ok(fit)
+    }
+
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let mut client = connection.client()?;
-        let slot = client.instance.is_none().then(|| take_slot(&client)).transpose()?;
+        let own_binary = std::env::current_exe()?;
+        self.check(&own_binary)?;
+        let fit = self.fit()?;
+        let slot = client.instance.is_none().then(|| take_slot(&client, &fit)).transpose()?;
         client.instance = client.instance.take().or(slot.as_ref().map(|(name, _)| name.clone()));
-        let program = &self.command[0];
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut folders = std::env::split_paths(&path).chain(program.contains('/').then(|| ".".into()));
-        anyhow::ensure!(folders.any(|folder| folder.join(program).is_file()), "there is no program `{program}`");
-        let repository = self.worktree.then(worktree::Repository::here).transpose()?;
-        let (me, stop): (Me, _) = (client.call("me", json!({})).await?, CancellationToken::new());
+        let repository = self.worktree.then(Repository::here).transpose()?;
+        let me: Me = client.call("me", json!({})).await?;
+        let stop = CancellationToken::new();
         let signal = stop_signal()?;
         let stopping = stop.clone();
         tokio::spawn(async move {
@@ -73,81 +145,67 @@ impl Work {
             stopping.cancel();
         });
         eprintln!("Working as {} ({}).", me.role, client.instance.as_deref().unwrap_or_default());
+        Runner { work: self, client, me, fit, repository, own_binary, stop }.run().await
+    }
+}
 
-        // By task, the version at which the command had no usable answer. It is not run again until the task moves.
-        let mut given_up = HashMap::new();
+impl Runner {
+    async fn run(&self) -> Result<()> {
+        let mut search = search::Search::default();
         let mut failures = 0;
-        while let Some(found) = stop.run_until_cancelled(self.find_work(&client, &given_up)).await {
+        let mut pauses = 0;
+        while let Some(found) = self.stop.run_until_cancelled(search.next(self)).await {
             let Some(task) = found? else {
                 eprintln!("Nothing to claim.");
                 break;
             };
-            let run = run::Run { work: &self, client: &client, me: &me, repository: repository.as_ref(), stop: &stop };
-            let failure = run.take(&task).await?;
-            failures = if failure.is_some() { failures + 1 } else { 0 };
-            match failure {
-                Some(failure) if self.once || failure.is_fatal => return Err(Exit(1).into()),
-                None if self.once => break,
-                Some(failure) => {
-                    given_up.insert(task.task_id, failure.version);
-                    // Gives a healthier runner the chance to claim what this one has just released.
-                    stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1 << failures.min(6)))).await;
+            let id = &task.task_id;
+            let turn = self.take(&task).await;
+            match turn
+                .unwrap_or_else(|error| Turn::Unanswered(format!("The runner could not run its command: {error:#}")))
+            {
+                Turn::Done if self.work.once => break,
+                Turn::Done => {
+                    search.given_up.remove(id);
+                    failures = 0;
+                    pauses = 0;
                 }
-                None => {
-                    given_up.remove(&task.task_id);
+                Turn::Later(cause) => {
+                    eprintln!(
+                        "{id}: the command must try later, and the task stays held. {}",
+                        render::line(&cause.into())
+                    );
+                    ensure!(!self.work.once, Exit(attempt::TRY_LATER));
+                    let pause =
+                        (Duration::from_secs(self.work.pause.into()) * (1 << pauses.min(16))).min(LONGEST_PAUSE);
+                    pauses += 1;
+                    eprintln!("Pausing for {} s.", pause.as_secs());
+                    let _ = self.stop.run_until_cancelled(tokio::time::timeout(pause, self.keep_lease::<()>(id))).await;
+                }
+                Turn::Unanswered(fault) => {
+                    eprintln!("{id}: {}", render::line(&fault.as_str().into()));
+                    let version = self.release(id, &fault).await.unwrap_or_else(|error| {
+                        eprintln!("{id}: {}", render::error(&error));
+                        task.version
+                    });
+                    ensure!(!self.work.once, Exit(1));
+                    search.given_up.insert(id.clone(), version);
+                    failures += 1;
+                    // Gives a healthier runner the chance to claim what this one has just released.
+                    self.stop.run_until_cancelled(sleep(Duration::from_secs(1 << failures.min(6)))).await;
                 }
             }
         }
         Ok(())
     }
-
-    /// What has come back to this runner, then what can be claimed. `None` if `--once` has waited long enough.
-    async fn find_work(&self, client: &Client, given_up: &HashMap<TaskId, u32>) -> Result<Option<Summary>> {
-        let started = Instant::now();
-        loop {
-            // Taken before looking, so that whatever arrives meanwhile ends the wait.
-            let from_now: Page<Summary> = client.call_patiently("inbox", json!({"after": "now"})).await?;
-            let inbox: Page<Summary> = if self.review {
-                client.call_patiently("inbox", json!({"limit": 500})).await?
-            } else {
-                Page { items: vec![], next_cursor: None }
-            };
-            let me: Me = client.call_patiently("me", json!({})).await?;
-            let is_for_me = |task: &&Summary| {
-                let is_mine = match task.state {
-                    State::Accepted | State::InProgress => me.holds(task),
-                    State::NeedsInfo => self.review && task.next.contains(&Verb::Resume),
-                    State::ReadyForRetest => self.review && task.next.contains(&Verb::Retest),
-                    _ => false,
-                };
-                is_mine
-                    && task.waiting_on.as_ref() == Some(&me.role)
-                    && given_up.get(&task.task_id) != Some(&task.version)
-            };
-            if let Some(task) = me.tasks.iter().chain(&inbox.items).find(is_for_me) {
-                return Ok(Some(task.clone()));
-            }
-            if let Some(task) = client.call_patiently("claim", json!({})).await? {
-                return Ok(Some(task));
-            }
-            let left = if self.once { f64::from(self.wait) - started.elapsed().as_secs_f64() } else { 30.0 };
-            if left <= 0.0 {
-                return Ok(None);
-            }
-            client
-                .call_patiently::<Value>(
-                    "inbox",
-                    json!({"after": from_now.next_cursor, "wait": left.min(30.0), "limit": 1}),
-                )
-                .await?;
-        }
-    }
 }
 
 /// An instance name that no other live runner on this machine has, and that a restarted runner gets again. It is then
 /// still the holder of what it held, and a failed retest comes back to it.
-fn take_slot(client: &Client) -> Result<(String, File)> {
-    let folder = paths::state_folder().join("runners").join(hex::encode(&Sha256::digest(&client.token)[..12]));
+fn take_slot(client: &Client, fit: &Fit) -> Result<(String, File)> {
+    // A runner for another repository must not be taken for this one.
+    let kind = [std::slice::from_ref(&client.token), &fit.repository, &fit.label].concat().join("\0");
+    let folder = paths::state_folder().join("runners").join(short_digest(kind));
     crate::embedded::make_private_folder(&folder)?;
     for number in 1.. {
         let mut file = File::options().create(true).read(true).append(true).open(folder.join(format!("{number}")))?;

@@ -1,25 +1,29 @@
-//! One run of the agent on one task.
+//! One task's turn: running the agent, and sending its answer.
 
-use super::Work;
-use super::process::Agent;
-use super::worktree::Repository;
-use crate::api::views::{Me, Page};
-use crate::client::{Client, render, shown};
-use crate::domain::event::{Change, Event};
+use super::Runner;
+use super::answer::{self, Answer};
+use super::attempt::{Attempt, Ending, Place, tail};
+use super::progress::Progress;
+use super::worktree::Worktree;
+use crate::api::shape::loosen_members;
+use crate::api::views::TaskView;
+use crate::client::render;
+use crate::domain::evidence::Evidence;
 use crate::domain::names::TaskId;
 use crate::domain::pack::Pack;
-use crate::domain::refusal::Refusal;
+use crate::domain::secrets::masked;
 use crate::domain::summary::Summary;
 use crate::domain::task::State;
 use crate::domain::text::excerpt;
+use crate::operations::named;
 use anstream::eprintln;
 use anyhow::Result;
 use serde_json::{Value, json};
-use std::time::{Duration, Instant};
-use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
+use std::time::Duration;
 
-const ANSWERS: [&str; 8] = ["submit-result", "offer", "ask", "block", "release", "escalate", "retest", "resume"];
+/// Putting an answer right takes no new work.
+const SECOND_CHANCE_LIMIT: Duration = Duration::from_secs(300);
+const ANSWER_CHARS_KEPT: usize = 4000;
 
 fn how_to_answer(state: State) -> String {
     let examples = match state {
@@ -32,208 +36,199 @@ fn how_to_answer(state: State) -> String {
             r#"{"command": "submit-result", "summary": "…", "artifacts": [{"type": "…", "ref": "…"}]}
 {"command": "offer", "to_role": "…", "reason": "…", "known_facts": ["…"]}
 {"command": "ask", "question": "…"}
+{"command": "request", "authority": {"allowed_tools": ["…"]}, "reason": "…"}
 {"command": "block", "reason": "…"}"#
         }
     };
     format!(
-        "\n## How to answer\nA runner makes the call for you, and sends any heartbeats. End your output with one line of JSON: \
-         the call's body without `expected_version`, and its name as \"command\". For example:\n{examples}\n"
+        "\n## How to answer\nA runner makes the call for you, and runs you again when there is more to do, so wait for nothing. \
+         End your output with one line of JSON, such as:\n{examples}\n"
     )
 }
 
-pub struct Run<'a> {
-    pub work: &'a Work,
-    pub client: &'a Client,
-    pub me: &'a Me,
-    pub repository: Option<&'a Repository>,
-    pub stop: &'a CancellationToken,
+pub enum Turn {
+    Done,
+    /// The agent cannot run for now, through no fault of the task. The runner still holds it.
+    Later(String),
+    /// There was no usable answer, and this is why.
+    Unanswered(String),
 }
 
-/// The agent gave no usable answer.
-pub struct Unanswered {
-    /// The version at which it was run.
-    pub version: u32,
-    /// It would fail on any other task too.
-    pub is_fatal: bool,
-}
+impl Runner {
+    async fn pack(&self, id: &TaskId) -> Result<Pack> {
+        let asking = json!({"task_id": id, "max_tokens": self.work.max_tokens, "format": "json", "door": "runner"});
+        Ok(self.client.call_patiently("context", asking).await?)
+    }
 
-/// What has happened to the task since the agent was shown it.
-struct Progress {
-    task_id: TaskId,
-    seq: u32,
-    /// The version that the agent knows of: the one shown, or a later one of its own making.
-    version: u32,
-    moved_it_itself: bool,
-    /// Why the agent must stop.
-    lost: Option<&'static str>,
-}
-
-impl Run<'_> {
-    pub async fn take(&self, task: &Summary) -> Result<Option<Unanswered>> {
+    pub(super) async fn take(&self, task: &Summary) -> Result<Turn> {
         let id = &task.task_id;
         if task.state == State::Accepted {
             // If this is refused, the pack below says how things stand.
             let _ = self.client.call::<Value>("start", json!({"task_id": id, "expected_version": task.version})).await;
         }
-        let pack: Pack = self
-            .client
-            .call_patiently("context", json!({"task_id": id, "max_tokens": self.work.max_tokens, "format": "json"}))
-            .await?;
+        let pack = self.pack(id).await?;
         if !matches!(pack.state, State::InProgress | State::NeedsInfo | State::ReadyForRetest) {
-            return Ok(None);
+            return Ok(Turn::Done);
         }
-        shown::remember(self.client, &json!(pack));
-        eprintln!("{id}: {}, running {}", pack.state, self.work.command[0]);
-        let mut progress =
-            Progress { task_id: id.clone(), seq: pack.seq, version: pack.version, moved_it_itself: false, lost: None };
-        let (fault, is_fatal) = match self.run(&pack, &mut progress).await {
-            Ok(Ok(())) => return Ok(None),
-            Ok(Err(fault)) => (fault, false),
-            Err(error) => (format!("The runner could not run its command: {error:#}"), true),
+        eprintln!("{id}: {}, running {}", pack.state, self.work.program());
+        let worktree = match &self.repository {
+            Some(repository) => Some(repository.enter(id, &self.builds_on(id).await?)?),
+            None => None,
         };
-        eprintln!("{id}: {fault}");
-        self.release(id, &fault).await?;
-        Ok(Some(Unanswered { version: pack.version, is_fatal }))
-    }
-
-    /// The inner error is why the task must be released.
-    async fn run(&self, pack: &Pack, progress: &mut Progress) -> Result<Result<(), String>> {
-        let worktree = self.repository.map(|repository| repository.enter(&pack.task_id)).transpose()?;
-        let folder = worktree.as_ref().map(|worktree| worktree.folder.as_path());
-        let mut agent = Agent::start(
-            &self.work.command,
-            self.client,
-            &pack.task_id,
-            folder,
-            pack.markdown() + &how_to_answer(pack.state),
-        )?;
-        let started = Instant::now();
-        let mut exit_code = None;
-        let fault = tokio::select! {
-            status = agent.exited() => {
-                let status = status?;
-                exit_code = status.code();
-                (!status.success()).then(|| format!("The command failed ({status})."))
-            }
-            () = sleep(Duration::from_secs(self.work.timeout.into())) => Some(format!("The command timed out after {} s.", self.work.timeout)),
-            () = self.stop.cancelled() => Some("The runner was stopped.".into()),
-            () = self.keep_lease(&pack.task_id) => None,
-            lost = self.until_lost(progress) => lost.err().map(|refusal| refusal.detail),
-        };
-        let last_line = agent.finish().await;
-        // It is refused if the task has ended, and then nothing is left to account to.
-        let run = json!({"task_id": pack.task_id, "seconds": started.elapsed().as_secs_f64(), "exit_code": exit_code});
-        let _ = self.client.call::<Value>("usage", run).await;
+        let turn = self.work_in(&pack, worktree.as_ref()).await;
         if let Some(worktree) = worktree {
             worktree.leave();
         }
-        self.catch_up(progress).await?;
-        if let Some(why) = progress.lost.or(progress.moved_it_itself.then_some("The command moved the task itself.")) {
-            eprintln!("{}: {why}", pack.task_id);
-            return Ok(Ok(()));
+        turn
+    }
+
+    /// The result that is there to be retested or mended, or else the results of the task's dependencies.
+    async fn builds_on(&self, id: &TaskId) -> Result<Vec<String>> {
+        let show = async |id: &TaskId| self.client.call_patiently::<TaskView>("show", json!({"task_id": id})).await;
+        let commits_of = |task: TaskView| {
+            let result = task.result?;
+            Some(Evidence { merges: result.merges, ..Evidence::default() }.as_merged(&result.submission.commits()))
+        };
+        let task = show(id).await?;
+        let dependencies = task.depends_on.clone();
+        if let Some(commits) = commits_of(task) {
+            return Ok(commits);
         }
-        Ok(match fault {
-            Some(fault) => Err(fault),
-            None => self.answer(&last_line, progress).await,
+        let mut commits = Vec::new();
+        for dependency in &dependencies {
+            commits.extend(show(dependency).await.ok().and_then(commits_of).into_iter().flatten());
+        }
+        Ok(commits)
+    }
+
+    async fn work_in(&self, pack: &Pack, worktree: Option<&Worktree>) -> Result<Turn> {
+        let limit = Duration::from_secs(self.work.timeout.into());
+        let place = Place { runner: self, pack, worktree };
+        let mut progress = Progress::since(pack, &self.client, &self.me);
+        if let Some((script, worktree)) =
+            self.work.setup.as_ref().zip(worktree.filter(|worktree| !worktree.is_prepared()))
+        {
+            let attempt = place.run_setup(script, limit, &mut progress).await?;
+            match &attempt.ending {
+                Ending::Finished => worktree.mark_prepared()?,
+                Ending::Failed(how) | Ending::Stopped(how) => {
+                    return Ok(Turn::Unanswered(format!(
+                        "The worktree's set-up did not work. {how} {}",
+                        attempt.cause()
+                    )));
+                }
+            }
+        }
+        let prompt = pack.markdown() + &how_to_answer(pack.state);
+        let first = place.run_agent(prompt.clone(), limit, &mut progress).await?;
+        let fault = match self.conclude(&first, &prompt, pack, &mut progress).await? {
+            Turn::Unanswered(fault) if first.ending == Ending::Finished && !self.stop.is_cancelled() => fault,
+            turn => return Ok(turn),
+        };
+        // Its usage may have gone past the budget, and the task may have been amended.
+        progress.catch_up().await?;
+        if progress.lost.is_some() {
+            return Ok(Turn::Unanswered(fault));
+        }
+        eprintln!("{}: {} Asking once more.", pack.task_id, fault.lines().next().unwrap_or_default());
+        let pack = &self.pack(&pack.task_id).await?;
+        let earlier: String =
+            tail(&first.outcome.text, ANSWER_CHARS_KEPT).lines().map(|line| format!("> {line}\n")).collect();
+        let rules = pack.markdown() + &how_to_answer(pack.state);
+        let prompt = format!(
+            "{rules}\n## Put your answer right\nYou have just worked on this task, and your work is still here. Do not do it again. {}\n\
+             The end of your output was:\n{earlier}",
+            fault.lines().next().unwrap_or_default()
+        );
+        let mut progress = Progress::since(pack, &self.client, &self.me);
+        let second = Place { pack, ..place }.run_agent(prompt, limit.min(SECOND_CHANCE_LIMIT), &mut progress).await?;
+        Ok(match self.conclude(&second, &rules, pack, &mut progress).await? {
+            Turn::Unanswered(_) => Turn::Unanswered(fault),
+            turn => turn,
         })
     }
 
-    async fn answer(&self, line: &str, progress: &Progress) -> Result<(), String> {
-        let unusable = |why: &str| format!("The command's answer is unusable: {why} It was: {}", excerpt(line));
-        let mut body: Value = serde_json::from_str(line)
-            .ok()
-            .filter(Value::is_object)
-            .ok_or_else(|| unusable("its last line is not a JSON object."))?;
-        let name = body.as_object_mut().and_then(|fields| fields.shift_remove("command")).unwrap_or_default();
-        let name =
-            ANSWERS.into_iter().find(|answer| name.as_str().is_some_and(|name| name.replace('_', "-") == *answer));
-        let name = name.ok_or_else(|| unusable(&format!("`command` must be one of {}.", ANSWERS.join(", "))))?;
-        if name == "submit-result" {
-            body["await_ci"] = true.into();
+    /// The usage comes after the answer, since a budget that it exceeds would shut the answer out.
+    async fn conclude(
+        &self,
+        attempt: &Attempt,
+        prompt: &str,
+        pack: &Pack,
+        progress: &mut Progress<'_>,
+    ) -> Result<Turn> {
+        let turn = self.judge(attempt, prompt, pack, progress).await;
+        if let Err(refusal) = self.client.call_patiently::<Value>("usage", attempt.usage(&pack.task_id)).await {
+            eprintln!("{}: its usage was not recorded. {refusal}", pack.task_id);
+        }
+        turn
+    }
+
+    async fn judge(&self, attempt: &Attempt, prompt: &str, pack: &Pack, progress: &mut Progress<'_>) -> Result<Turn> {
+        let id = &pack.task_id;
+        progress.catch_up().await?;
+        let answer = answer::find(&attempt.outcome.text, prompt);
+        if !progress.awaits_answer() || (progress.moved_it_itself && answer.is_err()) {
+            let how = if progress.moved_it_itself {
+                "the command moved it itself"
+            } else {
+                progress.lost.unwrap_or_default()
+            };
+            eprintln!("{id}: the run is over, since {how}.");
+            return Ok(Turn::Done);
+        }
+        let said = tail(&attempt.outcome.text, ANSWER_CHARS_KEPT);
+        let unusable = |why: String| {
+            let last_line = excerpt(said.lines().next_back().unwrap_or_default());
+            Turn::Unanswered(format!("The command's answer is unusable: {why} It was: {last_line}\n{said}"))
+        };
+        // A script's exit code is its own word on its work. A program's says only how it shut down.
+        let is_disowned = matches!(attempt.ending, Ending::Failed(_)) && self.work.agent.is_none();
+        Ok(match (answer, &attempt.ending) {
+            (Ok(answer), _) if !is_disowned => {
+                self.send(answer, id, progress.version).await.map_or_else(unusable, |()| Turn::Done)
+            }
+            _ if attempt.wants_to_try_later() => Turn::Later(attempt.cause()),
+            (_, Ending::Failed(how) | Ending::Stopped(how)) => Turn::Unanswered(format!("{how} {}", attempt.cause())),
+            (answer, Ending::Finished) => unusable(answer.err().unwrap_or_default()),
+        })
+    }
+
+    async fn send(&self, Answer { command, mut body }: Answer, id: &TaskId, version: u32) -> Result<(), String> {
+        loosen_members(named(command).fields(), &mut body);
+        if command == "submit-result" {
+            body.insert("await_ci".into(), true.into());
             if let Some((repository, artifacts)) =
-                self.repository.zip(body.get_mut("artifacts").and_then(Value::as_array_mut))
+                self.repository.as_ref().zip(body.get_mut("artifacts").and_then(Value::as_array_mut))
             {
-                repository.vouch_for(artifacts).map_err(|why| unusable(&why))?;
+                repository.vouch_for(artifacts)?;
             }
         }
-        body["task_id"] = json!(progress.task_id);
-        body["expected_version"] = json!(progress.version);
-        let task: Value = self
-            .client
-            .call_patiently(name, body)
-            .await
-            .map_err(|refusal| unusable(&format!("`{name}` was refused. {refusal}")))?;
-        eprintln!("{}: sent {name}, now {}", progress.task_id, render::state(&task["state"]));
+        body.insert("task_id".into(), json!(id));
+        body.insert("expected_version".into(), version.into());
+        let sent = self.client.call_patiently::<Value>(command, body.into()).await;
+        let task = sent.map_err(|refusal| format!("`{command}` was refused. {refusal}"))?;
+        eprintln!("{id}: sent {command}, now {}", render::state(&task["state"]));
         Ok(())
     }
 
-    /// Letting go rests on nothing that the agent concluded, so it is sent at the current version.
-    async fn release(&self, id: &str, reason: &str) -> Result<()> {
+    /// Letting go rests on nothing that the agent concluded, so it is sent at the current version. The reason keeps what
+    /// the agent said, for the next holder. Gives the task's version.
+    pub(super) async fn release(&self, id: &TaskId, reason: &str) -> Result<u32> {
         let task: Summary = self.client.call_patiently("show", json!({"task_id": id})).await?;
         if matches!(task.state, State::Accepted | State::InProgress) && self.me.holds(&task) {
-            let reason: String = reason.replace('\0', "").chars().take(2000).collect();
-            let released = self
-                .client
-                .call_patiently::<Value>(
-                    "release",
-                    json!({"task_id": id, "expected_version": task.version, "reason": reason}),
-                )
-                .await;
-            eprintln!(
-                "{id}: {}",
-                released.map_or_else(|refusal| render::error(&refusal.into()), |_| "released".into())
-            );
+            let reason: String = masked(reason.trim()).chars().take(ANSWER_CHARS_KEPT + 2000).collect();
+            let releasing = json!({"task_id": id, "expected_version": task.version, "reason": reason});
+            self.client.call_patiently::<Value>("release", releasing).await?;
+            eprintln!("{id}: released");
         }
-        Ok(())
+        Ok(task.version)
     }
 
-    /// Never ends. If a heartbeat is refused, `until_lost` hears why.
-    async fn keep_lease(&self, id: &str) {
+    /// If a heartbeat is refused, `Progress::until_lost` hears why.
+    pub(super) async fn keep_lease<T>(&self, id: &str) -> T {
         loop {
             let _ = self.client.call::<Value>("heartbeat", json!({"task_id": id})).await;
-            sleep(Duration::from_secs(self.me.lease_seconds.min(90).into()) / 3).await;
-        }
-    }
-
-    async fn until_lost(&self, progress: &mut Progress) -> Result<(), Refusal> {
-        while progress.lost.is_none() {
-            self.client
-                .call_patiently::<Value>(
-                    "show",
-                    json!({"task_id": progress.task_id, "after_seq": progress.seq, "wait": 30}),
-                )
-                .await?;
-            self.catch_up(progress).await?;
-        }
-        Ok(())
-    }
-
-    async fn catch_up(&self, progress: &mut Progress) -> Result<(), Refusal> {
-        loop {
-            let page: Page<Event> = self
-                .client
-                .call_patiently("log", json!({"task_id": progress.task_id, "after_seq": progress.seq, "limit": 500}))
-                .await?;
-            for event in &page.items {
-                progress.seq = event.seq;
-                if event.token_id == self.me.token_id && event.instance == self.me.instance {
-                    progress.version += u32::from(event.change.is_step());
-                    progress.moved_it_itself |=
-                        event.change.is_step() && !matches!(event.change, Change::Amended { .. });
-                    continue;
-                }
-                progress.lost = progress.lost.or(match event.change {
-                    Change::Canceled { .. } => Some("The task was canceled, so the command was stopped."),
-                    Change::Escalated(_) => Some("The task was escalated, so the command was stopped."),
-                    Change::TakenOver | Change::Reassigned { .. } | Change::Released { .. } => {
-                        Some("The task was taken away, so the command was stopped.")
-                    }
-                    _ => None,
-                });
-            }
-            if page.next_cursor.is_none() {
-                return Ok(());
-            }
+            tokio::time::sleep(Duration::from_secs(self.me.lease_seconds.min(90).into()) / 3).await;
         }
     }
 }

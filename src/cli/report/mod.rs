@@ -160,8 +160,7 @@ impl Reporter {
 
     async fn announce(&self) -> Result<(), Refusal> {
         // The job must not wait long for a ledger that hangs.
-        let mut client = self.client.clone();
-        client.impatience = Some(std::time::Duration::from_secs(5));
+        let client = self.client.clone().giving_up_after(std::time::Duration::from_secs(5));
         let hasty = Reporter { client, job: self.job.clone(), prints_json: false };
         hasty.send(json!({"running": true}), vec![]).await.map(drop)
     }

@@ -77,6 +77,9 @@ impl Draft<'_> {
         if had_criteria && packet.lists.acceptance.as_ref().is_some_and(Vec::is_empty) {
             return Err(Refusal::invalid("`acceptance` replaces the criteria, and at least one must remain.").into());
         }
+        if let Some(authority) = &packet.authority {
+            self.warn_about_amendment(authority);
+        }
         self.staged.retired = dropped;
         self.staged.sentiment = packet.sentiment;
         self.stage(packet.lists.entries())?;

@@ -41,6 +41,7 @@ impl Draft<'_> {
         self.check_loops(&offer)?;
         self.staged = staged;
         self.stage_reason(packet, &to_role);
+        self.warn_about_offer(&offer);
         self.emit(Change::Offered { offer, reason: packet.reason.clone() });
         Ok(())
     }
@@ -87,6 +88,7 @@ impl Draft<'_> {
         if packet.authority.is_some() {
             offer.authority_written_by = None;
         }
+        self.warn_about_offer(&offer);
         self.emit(Change::Reassigned { offer, reason: packet.reason.clone(), owner });
     }
 
@@ -144,8 +146,8 @@ impl Draft<'_> {
             (passes_on && !only_edits_offer && packet.reason.is_none(), "reason", "why you are passing it on"),
             (
                 passes_on && !task.contributed && self.staged.entries.is_empty() && !task.is_full(),
-                "record",
-                "a fact, decision or other entry of your own",
+                "known_facts",
+                "or any other entry of your own",
             ),
         ];
         let lacks: Vec<_> = lacks.into_iter().filter(|(lacking, ..)| *lacking).collect();
@@ -212,7 +214,7 @@ impl Draft<'_> {
         // Allowances keep their author for as long as they are only passed on or cut down.
         let (allowances, author): (Scope, Option<&RoleName>) = match (&packet.authority, edited) {
             (Some(stated), _) if route == Route::OwnRole => {
-                (task.owner_scope().cut_to(stated), task.authority_written_by.as_ref())
+                (task.held_scope(self.owner_role()).cut_to(stated), task.authority_written_by.as_ref())
             }
             (Some(stated), _) => (stated.clone(), Some(&self.caller.role)),
             (None, Some(edited)) => (edited.authority.clone(), edited.authority_written_by.as_ref()),

@@ -1,6 +1,7 @@
 //! The commands, a file per family. Each runs after `permit`, checks its own gates, and emits events into a [`Draft`].
 
 mod charter;
+mod grant;
 mod handoff;
 mod links;
 mod notes;
@@ -40,6 +41,7 @@ pub struct Draft<'a> {
     /// For an action that was asked about: whether to go ahead, and if not, how the earlier try ended.
     proceed: Option<bool>,
     earlier_outcome: Option<Outcome>,
+    warnings: Vec<String>,
 }
 
 #[derive(Default)]
@@ -65,6 +67,7 @@ impl<'a> Draft<'a> {
             fresh: HashSet::new(),
             proceed: None,
             earlier_outcome: None,
+            warnings: vec![],
         }
     }
 
@@ -79,6 +82,8 @@ impl<'a> Draft<'a> {
             Command::SubmitResult(result) => self.submit_result(result)?,
             Command::Retest(retest) => self.retest(retest)?,
             Command::Ask(ask) => self.ask(ask)?,
+            Command::Request(wish) => self.request_authority(wish),
+            Command::Grant(grant) => self.grant(grant)?,
             Command::Block(block) => self.block(block)?,
             Command::Resume(resume) => self.resume(resume)?,
             Command::Release(why) => self.emit(Change::Released { reason: why.reason.clone() }),
@@ -92,7 +97,7 @@ impl<'a> Draft<'a> {
             Command::Claim => self.claim()?,
             Command::Record(additions) => self.record(additions)?,
             Command::Message(message) => self.message(message)?,
-            Command::Usage(spending) => self.report_usage(*spending)?,
+            Command::Usage(spending) => self.report_usage(spending)?,
             Command::Heartbeat => self.heartbeat()?,
             Command::Dismiss(dismiss) => self.dismiss(dismiss)?,
             Command::Lock(lock) => self.lock(&lock.resources)?,
@@ -124,6 +129,7 @@ impl<'a> Draft<'a> {
             fence: self.world.facts.fence.filter(|_| matches!(self.request.command, Command::Lock(_))),
             proceed: self.proceed,
             outcome: self.earlier_outcome,
+            warnings: self.warnings.clone(),
         }
     }
 

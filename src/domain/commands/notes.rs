@@ -6,6 +6,7 @@ use crate::domain::event::Change;
 use crate::domain::permit::{is_holder, may_talk, takes_part};
 use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::secrets::masked;
 use crate::domain::task::Cause;
 use crate::domain::{push_new, room};
 
@@ -54,9 +55,12 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub(super) fn report_usage(&mut self, spending: Spending) -> Result<()> {
+    pub(super) fn report_usage(&mut self, spending: &Spending) -> Result<()> {
         may_talk(&self.task, self.caller)?;
-        self.emit(Change::UsageReported(spending));
+        self.emit(Change::UsageReported(Spending { output: spending.output.as_deref().map(masked), ..*spending }));
+        if self.task.has_ended() {
+            return Ok(());
+        }
         let spent = self.task.counts.spent;
         let budget = self.task.terms.budget;
         if let Some(limit) = budget.tokens.filter(|limit| spent.tokens > *limit) {
@@ -95,8 +99,7 @@ impl<'a> Draft<'a> {
     pub(super) fn live_entry(&self, field: &str, id: &str) -> Result<&'a Entry> {
         self.loaded_record().find(id).ok_or_else(|| {
             Refusal::invalid(format!(
-                "`{field}` names `{id}`, which is not a live entry. GET /tasks/{} lists them.",
-                self.task.id
+                "`{field}` names `{id}`, which is not a live entry. The task's `context` lists them."
             ))
         })
     }

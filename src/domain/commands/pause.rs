@@ -55,7 +55,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn pause(&self, state: State, text: &str, waits_on: RoleName) -> Pause {
+    pub(super) fn pause(&self, state: State, text: &str, waits_on: RoleName) -> Pause {
         let by_holder = self.task.is_held_by(&self.caller.seat);
         Pause {
             state,
@@ -65,6 +65,7 @@ impl Draft<'_> {
             text: text.into(),
             missing: vec![],
             on_task: None,
+            authority: None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The part of a pack that the ledger says in its own voice. No caller's free text goes in here.
 
 use super::Source;
+use super::call::{Door, NextCall};
 use crate::domain::authority::{effective_scope, offered_scope};
 use crate::domain::command::Verb;
 use crate::domain::evidence::{COMMIT, VERIFIED_TEST_REPORT};
@@ -11,7 +12,7 @@ use crate::domain::task::{Attention, Submission, Turn};
 use serde_json::{Value, json};
 
 /// What is expected of the caller, and its next call.
-pub fn expectation(source: Source) -> (String, Option<String>) {
+pub fn expectation(source: Source) -> (String, Option<NextCall>) {
     let Source { task, caller, .. } = source;
     let mut flagged = Vec::new();
     for flag in task.attention.iter().filter(|flag| flag.to_role == caller.role) {
@@ -23,7 +24,7 @@ pub fn expectation(source: Source) -> (String, Option<String>) {
         (Some((expected, call)), _) => (expected + &remedies, Some(call)),
         (None, Some(code)) => (
             format!("{} If it needs nothing, `dismiss` the flag.", remedies.trim_start()),
-            Some(format!("POST /tasks/{}/dismiss {}", task.id, json!({"code": code, "reason": "…"}))),
+            Some(NextCall::Dismiss(json!({"code": code, "reason": "…"}))),
         ),
         (None, None) => waiting(source),
     }
@@ -55,17 +56,11 @@ fn remedy(code: Attention) -> &'static str {
 }
 
 /// What the caller must do, if the next step is its own.
-fn own_step(source: Source) -> Option<(String, String)> {
+fn own_step(source: Source) -> Option<(String, NextCall)> {
     let Source { task, caller, .. } = source;
     let may = |verb| permit(verb, task, caller).is_ok();
-    let step = |expected: &str, verb: Verb, mut body: Value| {
-        body.as_object_mut().expect("a body is an object").shift_insert(
-            0,
-            "expected_version".into(),
-            task.version.into(),
-        );
-        Some((expected.to_owned(), format!("POST /tasks/{}/{verb} {body}", task.id)))
-    };
+    let step = |expected: &str, verb: Verb, body: Value| Some((expected.to_owned(), NextCall::Step(verb, body)));
+    let is_request = task.pause.as_ref().is_some_and(|pause| pause.authority.is_some());
     let (turn, awaited) = task.turn()?;
     let yours = *awaited == caller.role;
     match turn {
@@ -73,6 +68,11 @@ fn own_step(source: Source) -> Option<(String, String)> {
             "The task is escalated, and no agent can move it. Read the cause below. Then `resume` it as it stands, which restarts its \
              counts; `reassign` it to another role; or `cancel` it. You can `amend` its limits first.",
             Verb::Resume,
+            json!({}),
+        ),
+        Turn::Answer if is_request && may(Verb::Grant) => step(
+            "The holder requests more authority. `grant` it, or refuse with `resume` and an `answer`.",
+            Verb::Grant,
             json!({}),
         ),
         Turn::Answer if yours && may(Verb::Resume) => step(
@@ -94,11 +94,11 @@ fn own_step(source: Source) -> Option<(String, String)> {
         ),
         Turn::Retest if yours || (caller.is_human() && may(Verb::Retest)) => {
             let commits = task.result.as_ref().map(Submission::commits).unwrap_or_default();
-            let mut body = json!({"passed": true});
+            let mut body = json!({"passed": "<true or false>"});
             if !commits.is_empty() {
                 body["tested"] = source.evidence.as_merged(&commits).join(", ").into();
             }
-            body["criteria_met"] = task.criteria_ids().collect();
+            body["criteria_met"] = json!(["<the id of each criterion that holds>"]);
             step(
                 "Test the submitted result yourself against every criterion. Pass it only if all of them hold. \
                  Otherwise send `passed: false` with a `reason` that the holder can act on.",
@@ -124,10 +124,17 @@ fn own_step(source: Source) -> Option<(String, String)> {
                 }
             };
             let lease = source.team.role(&caller.role).lease_seconds;
-            let expected = format!(
-                "{opening} `record` facts, decisions and dead ends as you go: the next holder gets nothing else. \
-                 Write or send a heartbeat at least every {lease} s. If the work belongs to another role, `offer` it with a reason."
-            );
+            let heartbeat = match source.door {
+                Door::Runner => String::new(),
+                Door::Rest | Door::Mcp | Door::Cli => format!(" Write or send a heartbeat at least every {lease} s."),
+            };
+            let expected = match source.since {
+                0 => format!(
+                    "{opening} `record` facts, decisions and dead ends as you go: the next holder gets nothing else.{heartbeat} \
+                     If the work belongs to another role, `offer` it with a reason."
+                ),
+                _ => opening.into(),
+            };
             let body = json!({"artifacts": required_artifacts(source), "summary": "…", "await_ci": true});
             step(&expected, Verb::SubmitResult, body)
         }
@@ -148,7 +155,7 @@ fn own_step(source: Source) -> Option<(String, String)> {
     }
 }
 
-fn waiting(Source { task, caller, .. }: Source) -> (String, Option<String>) {
+fn waiting(Source { task, caller, .. }: Source) -> (String, Option<NextCall>) {
     let Some((turn, awaited)) = task.turn() else {
         return ("Nothing: the task has ended. If the problem is back, create a task that `follows` it.".into(), None);
     };
@@ -163,7 +170,7 @@ fn waiting(Source { task, caller, .. }: Source) -> (String, Option<String>) {
     } else {
         format!("it waits on `{awaited}`")
     };
-    (format!("Nothing for now: {reason}."), Some(format!("GET /tasks/{}?after_seq={}&wait=30", task.id, task.seq)))
+    (format!("Nothing for now: {reason}."), Some(NextCall::Wait))
 }
 
 fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
@@ -181,11 +188,17 @@ fn required_artifacts(Source { task, .. }: Source) -> Vec<Value> {
 
 pub fn authority(Source { task, caller, team, .. }: Source) -> (Option<Scope>, String) {
     let (scope, when) = match (effective_scope(task, caller, team), offered_scope(task, caller, team)) {
-        (Ok(scope), _) => (scope, "You may use only what is listed here, and only while the task is yours."),
+        (Ok(scope), _) if task.phase.is_submitted() => {
+            (scope, "You may use only what is listed here, and only for this retest.")
+        }
+        (Ok(scope), _) => (
+            scope,
+            "You may use only what is listed here, and only while the task is yours. `request` more if you need it.",
+        ),
         (_, Some(scope)) => (scope, "None yet. Once you accept, you may use only what is listed here."),
         (Err(reason), None) => return (None, format!("None. {reason}")),
     };
-    let nothing = "The ledger grants you no tool for this task, so any gateway or hook that asks it will refuse you. `ask` if you need one.";
+    let nothing = "The ledger grants you no tool for this task, so any gateway or hook that asks it will refuse you. As its holder, `request` what you need.";
     let note = if scope.allowed_tools.as_ref().is_some_and(Vec::is_empty) { nothing } else { when };
     (Some(scope), note.into())
 }

@@ -1,8 +1,11 @@
 //! The context pack: what one caller needs to know to act on a task, within a token budget.
 
 mod briefing;
+mod call;
 mod markdown;
 mod sections;
+
+pub use call::Door;
 
 use super::evidence::Evidence;
 use super::record::Record;
@@ -20,7 +23,11 @@ pub struct Source<'a> {
     pub task: &'a Task,
     pub record: &'a Record,
     pub children: &'a [Task],
+    /// Its parent, the task that it follows and its dependencies, where the caller may see them.
+    pub linked: &'a [Task],
     pub evidence: &'a Evidence,
+    pub has_unread_messages: bool,
+    pub door: Door,
     pub caller: &'a Caller,
     pub team: &'a Team,
     /// Leave out what the caller already had at this `seq`.
@@ -39,6 +46,15 @@ pub struct Pack {
     pub role: RoleName,
     /// That role's standing instructions.
     pub instructions: Option<String>,
+    /// The `seq` that the caller already had. What has not changed since is null or empty.
+    #[serde(default)]
+    pub since: u32,
+    /// For work done on the task to send, and so appear in the task's trace.
+    #[serde(default)]
+    pub traceparent: String,
+    /// Others have sent messages that the caller's role has not read.
+    #[serde(default)]
+    pub unread_messages: bool,
     /// What is expected of the caller now.
     pub expected: String,
     pub next_call: Option<String>,
@@ -93,8 +109,15 @@ impl Pack {
     pub fn build(source: Source, max_tokens: usize) -> Pack {
         let task = source.task;
         let role = &source.caller.role;
-        let (expected, next_call) = briefing::expectation(source);
-        let (authority, authority_note) = briefing::authority(source);
+        let changes = &source.record.changes;
+        let is_new = |seq: u32| seq > source.since;
+        let (expected, next_call) = match is_new(changes.step.max(changes.flags)) {
+            true => briefing::expectation(source),
+            false => (String::new(), None),
+        };
+        let next_call = next_call.and_then(|call| call.through(source.door, task));
+        let (authority, authority_note) =
+            if is_new(changes.authority) { briefing::authority(source) } else { Default::default() };
         let candidates = sections::gather(source);
         let pack_with = |keep: &dyn Fn(usize, usize) -> bool| {
             let mut sections = Vec::new();
@@ -117,7 +140,10 @@ impl Pack {
                 seq: task.seq,
                 owner: task.owner.clone(),
                 role: role.clone(),
-                instructions: source.team.role(role).instructions.clone(),
+                instructions: source.team.role(role).instructions.clone().filter(|_| source.since == 0),
+                since: source.since,
+                traceparent: super::trace::traceparent(task),
+                unread_messages: source.has_unread_messages,
                 expected: expected.clone(),
                 next_call: next_call.clone(),
                 authority: authority.clone(),

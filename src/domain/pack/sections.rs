@@ -1,10 +1,12 @@
 //! What a pack could hold, in reading order, before the budget is applied.
 
 use super::{Item, Rank, Section, Source};
-use crate::domain::evidence::Job;
-use crate::domain::names::RoleName;
+use crate::domain::Time;
+use crate::domain::evidence::{COMMIT, Evidence, Job};
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
 use crate::domain::task::{Flag, State, Submission, Task};
+use crate::domain::text::excerpt;
 
 impl Item {
     fn saying(text: impl Into<String>) -> Item {
@@ -51,14 +53,15 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
     let Source { task, record, caller, since, .. } = source;
     let entries = |kind: Kind, wanted: fn(&Entry) -> bool| -> Vec<Item> {
         let live = record.live().filter(|filed| filed.entry.kind() == kind && wanted(&filed.entry));
-        live.filter(|filed| filed.seq > since || kind == Kind::Criterion)
-            .map(|filed| Item::of_entry(&filed.entry))
-            .collect()
+        live.filter(|filed| filed.seq > since).map(|filed| Item::of_entry(&filed.entry)).collect()
     };
-    let text = |text: Option<&String>| text.map(Item::saying).into_iter().collect();
+    let changes = &record.changes;
+    let if_new = |seq: u32, items: Vec<Item>| if seq > since { items } else { vec![] };
+    let text = |text: Option<&String>| if_new(changes.terms, text.map(Item::saying).into_iter().collect());
     let pause = |state| {
-        task.pause.iter().filter(move |pause| pause.state == state).map(|pause| {
+        task.pause.iter().filter(move |pause| pause.state == state && changes.pause > since).map(|pause| {
             let item = Item::saying(&pause.text).by(&pause.by).listing("missing", &pause.missing);
+            let item = item.with("requests", pause.authority.as_ref().map(crate::to_json));
             item.with("until this task ends", pause.on_task.as_ref())
         })
     };
@@ -69,40 +72,41 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
     let mood = task.sentiment.iter().map(|mood| Item::saying(mood.to_string()));
     let remarks = record.remarks.iter().filter(|remark| remark.seq > since).map(Item::of_remark);
     let locks = task.locks.iter().map(|lock| Item::saying(&lock.resource).with("fence", Some(lock.fence)));
+    let failed_retest = record.failed_retests.last().filter(|remark| remark.seq > since).map(Item::of_remark);
+    let mut answers = answers(source);
+    let newest_answer = answers.pop();
+    let watch_out = flags.chain(mood.map(|item| item.named("customer's mood")));
     use Rank::*;
     let all: [(Rank, &str, &str, Vec<Item>); _] = [
-        (Always, "flags", "Flagged for you", own_flags.into_iter().map(flag).collect()),
-        (Always, "escalation", "Why it is escalated", escalation.collect()),
+        (Always, "flags", "Flagged for you", if_new(changes.flags, own_flags.into_iter().map(flag).collect())),
+        (Always, "escalation", "Why it is escalated", if_new(changes.pause, escalation.collect())),
         (Always, "goal", "Goal", text(Some(&task.goal))),
         (Always, "hop_goal", "Goal of this hop", text(task.current_hop_goal())),
         (Always, "next_required", "Required next", text(task.current_next_required())),
         (Always, "acceptance", "Acceptance criteria", entries(Kind::Criterion, |_| true)),
-        (Always, "required_jobs", "CI jobs that must pass", required_jobs(source)),
+        (Always, "required_jobs", "CI jobs that must pass", if_new(changes.terms, required_jobs(source))),
         (Always, "question", "Open question", pause(State::NeedsInfo).collect()),
         (Always, "block", "Blocked by", pause(State::Blocked).collect()),
-        (
-            Always,
-            "failed_retest",
-            "Last failed retest",
-            record.failed_retests.last().map(Item::of_remark).into_iter().collect(),
-        ),
+        (Always, "newest_answer", "Newest answer", newest_answer.into_iter().collect()),
+        (Always, "failed_retest", "Last failed retest", failed_retest.into_iter().collect()),
         (First, "withdrawn", "No longer in the record", withdrawn(source)),
         (First, "result", "Latest result", result(source)),
         (First, "failing_tests", "Failing in CI", failing_tests(source)),
+        (First, "linked", "Linked tasks", linked(source)),
         (First, "children", "Children", children(source)),
         (First, "key_facts", "Key facts", entries(Kind::Fact, |entry| entry.key.is_some())),
         (Rest, "known_facts", "Facts", entries(Kind::Fact, |entry| entry.key.is_none())),
         (First, "decisions", "Decisions", entries(Kind::Decision, |_| true)),
         (First, "rejected_paths", "Rejected paths: do not try these again", entries(Kind::RejectedPath, |_| true)),
         (First, "actions", "Outside actions: do not repeat these", actions(source)),
-        (Rest, "answers", "Questions already asked", answers(source)),
+        (Rest, "answers", "Questions already asked", answers),
         (Rest, "hypotheses", "Hypotheses: unverified", entries(Kind::Hypothesis, |_| true)),
         (Rest, "open_questions", "Still unknown", entries(Kind::Question, |_| true)),
         (Rest, "artifacts", "Artifacts", entries(Kind::Artifact, |_| true)),
         (Rest, "handoffs", "Handoffs", handoffs(source)),
         (Rest, "remarks", "Notes on releasing and resuming", remarks.collect()),
-        (Rest, "locks", "Locks held", locks.collect()),
-        (Rest, "attention", "Watch out", flags.chain(mood.map(|item| item.named("customer's mood"))).collect()),
+        (Rest, "locks", "Locks held", if_new(changes.locks, locks.collect())),
+        (Rest, "attention", "Watch out", if_new(changes.flags, watch_out.collect())),
     ];
     all.into_iter()
         .map(|(rank, name, title, items)| (rank, Section { name: name.into(), title: title.into(), items }))
@@ -122,8 +126,42 @@ fn required_jobs(Source { task, team, .. }: Source) -> Vec<Item> {
     if jobs.is_empty() { vec![] } else { vec![Item::saying(jobs.join(", "))] }
 }
 
-fn result(Source { task, evidence, .. }: Source) -> Vec<Item> {
-    let Some(result) = &task.result else { return vec![] };
+impl Source<'_> {
+    /// For what has a time and no `seq`.
+    fn may_be_new(&self, at: Time) -> bool {
+        at >= self.record.changes.time_of(self.since)
+    }
+
+    fn has_news_from_ci(&self) -> bool {
+        let Evidence { reports, deployments, merges } = self.evidence;
+        let times = reports.iter().map(|report| report.at).chain(deployments.iter().map(|deployed| deployed.at));
+        times.chain(merges.iter().map(|merge| merge.at)).any(|at| self.may_be_new(at))
+    }
+}
+
+fn linked(source: Source) -> Vec<Item> {
+    let terms = &source.task.terms;
+    let links = (terms.parent.iter().map(|id| ("its parent", id)))
+        .chain(terms.follows.iter().map(|id| ("it follows this one", id)))
+        .chain(terms.depends_on.iter().map(|id| ("it depends on this one", id)));
+    let are_new = source.record.changes.terms > source.since;
+    let item = |(link, id): (&str, &TaskId)| {
+        let Some(other) = source.linked.iter().find(|other| other.id == *id) else {
+            return are_new.then(|| Item::saying("A task that your role takes no part in.").with("link", Some(link)));
+        };
+        let item = Item::saying(excerpt(&other.goal)).named(id.as_str()).with("link", Some(link));
+        let commits = other.result.iter().flat_map(|result| &result.artifacts).filter(|artifact| artifact.is(COMMIT));
+        let commits: Vec<_> = commits.map(|artifact| artifact.reference.clone()).collect();
+        (are_new || source.may_be_new(other.updated_at))
+            .then(|| item.with("state", Some(other.state())).listing("result", &commits))
+    };
+    links.filter_map(item).collect()
+}
+
+fn result(source: Source) -> Vec<Item> {
+    let Source { task, record, evidence, since, .. } = source;
+    let is_new = record.changes.result > since || source.has_news_from_ci();
+    let Some(result) = task.result.as_ref().filter(|_| is_new) else { return vec![] };
     let commits = result.commits();
     let item =
         Item::saying(result.summary.as_deref().unwrap_or("No summary.")).by(&result.submitted_by).with_result(result);
@@ -133,7 +171,13 @@ fn result(Source { task, evidence, .. }: Source) -> Vec<Item> {
     vec![deployments.fold(item, |item, deployed| item.with("deployed at", Some(&deployed.reference)))]
 }
 
-fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
+fn failing_tests(source: Source) -> Vec<Item> {
+    let Source { task, record, evidence, since, .. } = source;
+    let has_new_commit =
+        record.changes.result > since || record.live().any(|filed| filed.seq > since && filed.entry.commit().is_some());
+    if !(has_new_commit || source.has_news_from_ci()) {
+        return vec![];
+    }
     let jobs = evidence.jobs(&record.commits_in_play(task));
     let items = jobs.iter().filter_map(Job::failure).flat_map(|report| {
         let job = format!("{} at {}", report.job(), report.commit);
@@ -147,7 +191,11 @@ fn failing_tests(Source { task, record, evidence, .. }: Source) -> Vec<Item> {
     items.collect()
 }
 
-fn children(Source { children, caller, .. }: Source) -> Vec<Item> {
+fn children(source: Source) -> Vec<Item> {
+    let Source { children, caller, .. } = source;
+    if !children.iter().any(|child| source.may_be_new(child.updated_at)) {
+        return vec![];
+    }
     let item = |child: &Task| {
         let item =
             Item::saying(&child.goal).named(child.id.as_str()).by(&child.owner).with("state", Some(child.state()));

@@ -114,6 +114,7 @@ impl Counter {
             | Change::Started { .. }
             | Change::ResultHeld(_)
             | Change::CiFailed { .. }
+            | Change::Granted { .. }
             | Change::ResultSubmitted(_)
             | Change::Asked(_)
             | Change::Blocked(_)
@@ -158,6 +159,7 @@ impl Counter {
             | Started { .. }
             | ResultHeld(_)
             | CiFailed { .. }
+            | Granted { .. }
             | ResultSubmitted(_)
             | Asked(_)
             | Blocked(_)

@@ -1,12 +1,23 @@
 //! The agent card. It is open to all, so it names no role.
 
 use axum::Json;
-use axum::http::HeaderMap;
+use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-pub async fn card(headers: HeaderMap) -> Json<Value> {
-    let origin = crate::doors::http::request::origin(&headers);
-    Json(json!({
+pub async fn card(headers: HeaderMap) -> Response {
+    let card = card_at(&crate::doors::http::request::origin(&headers));
+    let tag = format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(card.to_string().as_bytes()));
+    let is_held =
+        headers.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok()).is_some_and(|tags| tags.contains(&tag));
+    // Its addresses come from the request's headers, so a shared cache must not hand it to anyone else.
+    let caching = [(CACHE_CONTROL, "private, max-age=3600".to_owned()), (ETAG, tag)];
+    if is_held { (StatusCode::NOT_MODIFIED, caching).into_response() } else { (caching, Json(card)).into_response() }
+}
+
+fn card_at(origin: &str) -> Value {
+    json!({
         "name": "taskledger",
         "description": "Hands a task to a team of agents, and holds it until the result is proven.",
         "version": env!("CARGO_PKG_VERSION"),
@@ -25,5 +36,5 @@ pub async fn card(headers: HeaderMap) -> Json<Value> {
             "tags": ["handoff", "delegation"],
             "examples": [r#"{"to_role": "backend-agent", "goal": "Fix the export", "acceptance": ["It takes under 5 s"], "next_required": "A fix commit"}"#],
         }],
-    }))
+    })
 }

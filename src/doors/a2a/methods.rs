@@ -1,14 +1,12 @@
 //! A2A's methods, as the ledger's operations.
 
 use super::task::{self, CONTEXT_LABEL};
-use super::{
-    Fault, INVALID_PARAMS, NO_PUSH_NOTIFICATIONS, NOT_CANCELABLE, UNSUPPORTED_CONTENT, UNSUPPORTED_OPERATION, fault,
-    param, text,
-};
+use super::{Fault, INVALID_PARAMS, NO_PUSH_NOTIFICATIONS, NOT_CANCELABLE, UNSUPPORTED_CONTENT, fault, param, text};
 use crate::api::reply::Reply;
 use crate::api::views::{Listed, Page, TaskView};
+use crate::domain::Time;
 use crate::domain::decide::Answer;
-use crate::domain::names::RoleName;
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::refusal::{Code, Refusal};
 use crate::domain::task::State;
 use crate::domain::text::check_format;
@@ -22,8 +20,11 @@ use std::time::{Duration, Instant};
 /// How long `SendMessage` blocks before it returns the task as it stands.
 const BLOCKING_TIME: Duration = Duration::from_secs(25);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// `totalSize` looks through this many pages of 500 tasks.
-const PAGES_COUNTED: usize = 4;
+/// `ListTasks` orders and counts this many pages of 500 tasks at a time, newest first.
+const PAGES_ORDERED: usize = 4;
+
+/// Where a listing stands: the cursor at which its stretch of tasks begins, and the last one given.
+type PageToken = (Option<String>, Option<(Time, TaskId)>);
 
 pub struct Session {
     pub ledger: Ledger,
@@ -133,7 +134,11 @@ impl Session {
             let created: Answer = self.invoke("create", data.into(), Some(key)).await?.into_view();
             return Ok(self.view(&created.task.task_id, None).await?);
         };
-        let task = self.view(task_id, None).await?.summary;
+        let view = self.view(task_id, None).await?;
+        if text(message, "contextId").is_some_and(|context| context != task::context_id(&view)) {
+            return Err(fault(INVALID_PARAMS, "`contextId` is not this task's. Send the task's own, or leave it out."));
+        }
+        let task = view.summary;
         let (operation, text_field) = match task.state {
             _ if data.contains_key("passed") => ("retest", "reason"),
             _ if data.contains_key("answer") || data.contains_key("already_in") => ("resume", "answer"),
@@ -200,9 +205,12 @@ impl Session {
     }
 
     pub async fn list(&self, params: &Value) -> Result<Value, Fault> {
-        if !param(params, "statusTimestampAfter").is_null() {
-            return Err(fault(UNSUPPORTED_OPERATION, "`statusTimestampAfter` is not served. Tasks come newest first."));
-        }
+        let bad = |name| fault(INVALID_PARAMS, format!("`{name}` is not valid."));
+        let after = text(params, "statusTimestampAfter").map(|time| time.parse::<Time>()).transpose();
+        let after = after.map_err(|_| bad("statusTimestampAfter"))?;
+        let read_token = |token: &str| serde_json::from_slice::<PageToken>(&hex::decode(token).ok()?).ok();
+        let token = text(params, "pageToken").map(|token| read_token(token).ok_or_else(|| bad("pageToken")));
+        let (start, last) = token.transpose()?.unwrap_or_default();
         let size = Some(param(params, "pageSize")).filter(|size| !size.is_null()).map_or(Some(50.0), Value::as_f64);
         let size = size
             .filter(|size| (1.0..=100.0).contains(size))
@@ -211,25 +219,32 @@ impl Session {
         let labels: Vec<_> =
             text(params, "contextId").map(|context| format!("{CONTEXT_LABEL}={context}")).into_iter().collect();
         let states = wanted.map(task::states_behind).unwrap_or_default();
-        let page = async |cursor: Option<&str>, limit: u32| -> Result<Page<Listed>, Refusal> {
-            let query = json!({"state": states, "label": labels, "cursor": cursor, "limit": limit});
-            let mut page: Page<Listed> = self.invoke("list", query, None).await?.into_view();
-            page.items.retain(|task| wanted.is_none_or(|wanted| task::state(&task.summary, self.role()) == wanted));
-            Ok(page)
-        };
-        let mut total = 0;
-        let mut cursor = None;
-        for _ in 0..PAGES_COUNTED {
-            let counted = page(cursor.as_deref(), 500).await?;
-            total += counted.items.len();
-            cursor = counted.next_cursor;
+        let mut listed = Vec::new();
+        let mut cursor = start.clone();
+        for _ in 0..PAGES_ORDERED {
+            let query = json!({"state": states, "label": labels, "cursor": cursor, "limit": 500});
+            let page: Page<Listed> = self.invoke("list", query, None).await?.into_view();
+            listed.extend(page.items);
+            cursor = page.next_cursor;
             if cursor.is_none() {
                 break;
             }
         }
-        let listed = page(text(params, "pageToken"), size).await?;
+        listed.retain(|task| {
+            wanted.is_none_or(|wanted| task::state(&task.summary, self.role()) == wanted)
+                && after.is_none_or(|after| task.updated_at >= after)
+        });
+        let total = listed.len();
+        let place = |task: &Listed| (task.updated_at, task.summary.task_id.clone());
+        listed.retain(|task| last.as_ref().is_none_or(|last| place(task) < *last));
+        listed.sort_by_cached_key(|task| std::cmp::Reverse(place(task)));
+        let next: Option<PageToken> = match listed.len() > size as usize {
+            true => Some((start, Some(place(&listed[size as usize - 1])))),
+            false => cursor.map(|cursor| (Some(cursor), None)),
+        };
+        let next = next.map(|token| hex::encode(crate::to_json(&token)));
         let mut tasks = Vec::new();
-        for Listed { summary, .. } in &listed.items {
+        for Listed { summary, .. } in listed.iter().take(size as usize) {
             let mut view = match self.view(&summary.task_id, None).await {
                 // Its history is damaged, which must not cost the list its other tasks.
                 Err(refusal) if refusal.code == Code::Internal => continue,
@@ -238,8 +253,6 @@ impl Session {
             view.result.take_if(|_| param(params, "includeArtifacts") != true);
             tasks.push(task::task(&view, self.role()));
         }
-        Ok(
-            json!({"tasks": tasks, "nextPageToken": listed.next_cursor.unwrap_or_default(), "pageSize": size, "totalSize": total}),
-        )
+        Ok(json!({"tasks": tasks, "nextPageToken": next.unwrap_or_default(), "pageSize": size, "totalSize": total}))
     }
 }

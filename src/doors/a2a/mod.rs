@@ -36,6 +36,21 @@ const METHOD_NOT_FOUND: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 const INTERNAL_ERROR: i32 = -32603;
 
+fn reason_of(code: i32) -> &'static str {
+    match code {
+        TASK_NOT_FOUND => "TASK_NOT_FOUND",
+        NOT_CANCELABLE => "TASK_NOT_CANCELABLE",
+        NO_PUSH_NOTIFICATIONS => "PUSH_NOTIFICATION_NOT_SUPPORTED",
+        UNSUPPORTED_OPERATION => "UNSUPPORTED_OPERATION",
+        UNSUPPORTED_CONTENT => "CONTENT_TYPE_NOT_SUPPORTED",
+        UNSUPPORTED_VERSION => "VERSION_NOT_SUPPORTED",
+        PARSE_ERROR | INVALID_REQUEST => "INVALID_REQUEST",
+        METHOD_NOT_FOUND => "METHOD_NOT_FOUND",
+        INVALID_PARAMS => "INVALID_PARAMS",
+        _ => "INTERNAL_ERROR",
+    }
+}
+
 fn fault(code: i32, message: impl Into<String>) -> Fault {
     Fault { code, message: message.into(), metadata: json!({}) }
 }
@@ -62,12 +77,10 @@ fn envelope(id: &Value, outcome: Result<Value, Fault>) -> Value {
     match outcome {
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
         Err(Fault { code, message, metadata }) => {
-            let mut error = json!({"code": code, "message": message});
-            if let Some(reason) = metadata["code"].as_str() {
-                let kind = "type.googleapis.com/google.rpc.ErrorInfo";
-                error["data"] = json!([{"@type": kind, "reason": reason.to_uppercase(), "domain": "taskledger", "metadata": metadata}]);
-            }
-            json!({"jsonrpc": "2.0", "id": id, "error": error})
+            let kind = "type.googleapis.com/google.rpc.ErrorInfo";
+            let info =
+                json!({"@type": kind, "reason": reason_of(code), "domain": "a2a-protocol.org", "metadata": metadata});
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message, "data": [info]}})
         }
     }
 }
@@ -84,7 +97,10 @@ fn text<'a>(params: &'a Value, camel_case: &str) -> Option<&'a str> {
 }
 
 pub fn routes() -> Router<Ledger> {
-    Router::new().route("/a2a", post(handle)).route("/.well-known/agent-card.json", get(card::card))
+    Router::new()
+        .route("/a2a", post(handle))
+        .route("/a2a/", post(handle))
+        .route("/.well-known/agent-card.json", get(card::card))
 }
 
 async fn handle(State(ledger): State<Ledger>, request: Request) -> Response {

@@ -44,7 +44,7 @@ pub fn rests(task: &Summary, role: &RoleName) -> bool {
     task.state.is_final() || state(task, role) == INPUT_REQUIRED || (task.state == State::Open && task.owner == *role)
 }
 
-fn context_id(view: &TaskView) -> &str {
+pub fn context_id(view: &TaskView) -> &str {
     view.labels.get(CONTEXT_LABEL).map_or(&view.summary.task_id, String::as_str)
 }
 

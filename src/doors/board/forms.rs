@@ -42,7 +42,8 @@ const REASON: Row = ("reason", "Reason", Input::Text, true);
 const CRITERIA: Row = ("acceptance", "Acceptance criteria, one to a line", Input::Lines, false);
 const NEXT: Row = ("next_required", "What the receiver must produce next", Input::Line, false);
 
-pub static FORMS: [Form; 15] = [
+pub static FORMS: &[Form] = &[
+    form("grant", "grant", "Grant", &[]),
     form(
         "answer",
         "resume",
@@ -147,6 +148,7 @@ pub fn available(task: &TaskView, is_human: bool) -> Vec<&'static Form> {
     let is_available = |form: &&Form| match form.name {
         "answer" => may(Verb::Resume) && task.summary.state == State::NeedsInfo,
         "resume" => may(Verb::Resume) && task.summary.state != State::NeedsInfo,
+        "grant" => may(Verb::Grant) && task.pause.as_ref().is_some_and(|pause| pause.authority.is_some()),
         "dismiss" => is_human && !task.flags.is_empty(),
         "message" => !task.summary.state.is_final(),
         _ => task.summary.next.iter().any(|verb| <&str>::from(verb) == form.operation),

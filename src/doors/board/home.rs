@@ -3,10 +3,10 @@
 use super::layout::{self, Live};
 use super::widgets::{self, distance, flag_name, tag, task_path, words};
 use super::{Visit, forms, task};
+use crate::api::views::InboxItem;
 use crate::api::views::{Page, TaskView};
 use crate::domain::names::RoleName;
 use crate::domain::refusal::{Code, Result};
-use crate::domain::summary::Summary;
 use crate::domain::task::State;
 use crate::doors::http::prose;
 use axum::response::{IntoResponse, Response};
@@ -33,6 +33,7 @@ pub fn causes(task: &TaskView) -> Markup {
         @if let Some(pause) = &task.pause {
             p.cause {
                 (tag("warn", html! { (pause.by) @if pause.state == State::NeedsInfo { " asks" } @else { " is blocked" } })) " " (words(&pause.text))
+                @if let Some(wanted) = &pause.authority { " Requested: " b { (super::timeline::names(wanted)) } }
                 @if let Some(other) = &pause.on_task { " Until " (widgets::task_link(other)) " ends." }
             }
         }
@@ -42,10 +43,10 @@ pub fn causes(task: &TaskView) -> Markup {
 
 pub async fn page(visit: Visit) -> Result<Response> {
     let Visit { ledger, call, fields, .. } = &visit;
-    let inbox: Page<Summary> =
+    let inbox: Page<InboxItem> =
         visit.read("inbox", json!({"limit": PAGE_SIZE, "cursor": fields.all("cursor").next()})).await?;
     let mut tasks = Vec::new();
-    for summary in &inbox.items {
+    for InboxItem { summary, .. } in &inbox.items {
         match task::view(&visit, &summary.task_id).await {
             // Its history is damaged, which must not cost the page its other tasks.
             Err(refusal) if refusal.code == Code::Internal => {}

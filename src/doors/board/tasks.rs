@@ -83,7 +83,7 @@ pub async fn page(visit: Visit) -> Result<Response> {
     Ok(layout::page(&visit, "/board/tasks", "Tasks", Live::OnAnyEvent, body).into_response())
 }
 
-fn row(Listed { summary: task, since, unreviewed }: &Listed, now: Time) -> Markup {
+fn row(Listed { summary: task, since, unreviewed, .. }: &Listed, now: Time) -> Markup {
     html! {
         li {
             span.priority data-priority=(task.priority) title="Priority" { "P" (task.priority) }

@@ -6,9 +6,15 @@ use crate::domain::Time;
 use crate::domain::command::Spending;
 use crate::domain::event::{Change, Event};
 use crate::domain::evidence::Evidence;
+use crate::domain::scope::Scope;
+use crate::domain::task::Pause;
 use crate::domain::team::LEDGER;
 use crate::doors::http::prose;
 use maud::{Markup, html};
+
+pub fn names(scope: &Scope) -> String {
+    scope.names().map(String::as_str).collect::<Vec<_>>().join(", ")
+}
 
 /// What the event's actor did, to follow its name.
 pub fn told(event: &Event) -> Markup {
@@ -36,6 +42,10 @@ pub fn told(event: &Event) -> Markup {
             html! { (tag("good", "passed")) " the retest" @if !tested.is_empty() { " of " (reference(tested)) } (said("", reason.as_ref())) }
         }
         Change::RetestFailed { reason, .. } => html! { (tag("bad", "failed")) (said(" the retest", Some(reason))) },
+        Change::Asked(Pause { authority: Some(wanted), waits_on, text, .. }) => {
+            to(&format!("requested {} from", names(wanted)), waits_on, Some(text))
+        }
+        Change::Granted { added, reason, .. } => said(&format!("granted {}", names(added)), reason.as_ref()),
         Change::Asked(pause) => to("asked", &pause.waits_on, Some(&pause.text)),
         Change::Blocked(pause) => said("is blocked", Some(&pause.text)),
         Change::Resumed { already_in: Some(id), answer, .. } => {
@@ -54,12 +64,12 @@ pub fn told(event: &Event) -> Markup {
             @for gone in event.retired.iter().take(12) { (said(&format!(" · {} {}", gone.id, gone.how), gone.why.as_ref())) }
         },
         Change::Message(message) => said("said", Some(&message.text)),
-        Change::UsageReported(Spending { seconds: Some(seconds), usage, .. }) if *usage == Default::default() => {
-            said(&format!("ran its agent for {seconds:.0} s"), None)
-        }
-        Change::UsageReported(Spending { usage, .. }) => {
-            said(&format!("spent {} tokens, at a cost of {}", usage.tokens, usage.cost), None)
-        }
+        Change::UsageReported(Spending { usage, seconds, exit_code, output }) => html! {
+            @if let Some(seconds) = seconds { (format!("ran its agent for {seconds:.0} s")) } @else { "reported usage" }
+            @if let Some(code) = exit_code.filter(|code| *code != 0) { ", with exit code " (code) }
+            @if *usage != Default::default() { ": " (usage.tokens) " tokens, at a cost of " (usage.cost) }
+            @if let Some(output) = output { details { summary { "The end of its output" } blockquote { (words(output)) } } }
+        },
         Change::GateRefused { to_role, reason } => {
             to("was stopped by its gate from offering it to", to_role, Some(reason))
         }

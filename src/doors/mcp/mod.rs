@@ -1,5 +1,6 @@
 //! The MCP door: twelve tools over the table of operations, stateless, in both protocol revisions.
 
+mod replies;
 mod tools;
 
 use crate::api::reply::Reply;
@@ -25,7 +26,12 @@ pub struct ToolCall {
     pub operation: &'static Operation,
     pub arguments: Map<String, Value>,
     pub idempotency_key: Option<String>,
+    /// The agent program's id for the session that makes the call.
+    pub session: Option<String>,
 }
+
+/// Where a hook puts the session's id, for programs that do not send it themselves.
+pub const SESSION_ARGUMENT: &str = "_session";
 
 /// What carries a tool call out: the ledger in this process, or a client of another.
 pub trait Backend: Clone + Send + Sync + 'static {
@@ -63,7 +69,10 @@ impl<B: Backend> ServerHandler for Door<B> {
                 None,
             )
         })?;
-        let performing = self.0.perform(tool.call(request.arguments.unwrap_or_default()), &context.extensions);
+        let session = context.meta.get("sessionId").and_then(Value::as_str).map(String::from);
+        let call = tool.call(request.arguments.unwrap_or_default(), session);
+        let asked = call.as_ref().ok().map(replies::Asked::of);
+        let performing = self.0.perform(call, &context.extensions);
         // A claim that nobody is waiting for any more must not go on to take a task.
         let outcome = context
             .ct
@@ -71,8 +80,11 @@ impl<B: Backend> ServerHandler for Door<B> {
             .await
             .ok_or_else(|| ErrorData::internal_error("The call was canceled.", None))?;
         Ok(CallToolResponse::Complete(match outcome {
-            Ok(reply) => CallToolResult::success(vec![ContentBlock::text(tools::success(reply))]),
-            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(tools::refusal(&refusal))]),
+            Ok(reply) => {
+                let asked = asked.expect("a call that succeeded named an operation");
+                CallToolResult::success(vec![ContentBlock::text(asked.reply(reply))])
+            }
+            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(replies::refusal(&refusal))]),
         }))
     }
 }
@@ -85,7 +97,7 @@ impl Backend for Ledger {
     async fn perform(&self, tool_call: Result<ToolCall>, request: &Extensions) -> Result<Value> {
         let carried =
             request.get::<Parts>().and_then(|parts| parts.extensions.get::<Carried>()?.0.lock().unwrap().take());
-        let prepared = tool_call.and_then(|ToolCall { operation, arguments, idempotency_key }| {
+        let prepared = tool_call.and_then(|ToolCall { operation, arguments, idempotency_key, .. }| {
             let mut call = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
             if let Some(key) = idempotency_key {
                 call.set_idempotency_key(&key)?;

@@ -1,17 +1,17 @@
 //! What a model sees of the ledger. Every word here costs tokens in each of its requests.
 
-use super::ToolCall;
-use crate::api::shape::{Field, Shape};
-use crate::domain::refusal::{Code, Refusal, Result};
+use super::{SESSION_ARGUMENT, ToolCall};
+use crate::api::shape::{Field, Shape, loosen_members};
+use crate::domain::refusal::{Refusal, Result};
 use crate::operations;
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
 
+/// Codex repeats this in every tool's description.
 pub const INSTRUCTIONS: &str = "taskledger records who is responsible for a task. \
-To take work: `inbox` or `claim`, read `context`, `accept`, `record` what you learn, then `submit_result` with proof, or `offer` it on. \
+To take work: `inbox` or `claim`, read `context`, `accept`, `record` what you learn, then `submit_result` or `offer` it on. \
 To hand work over: `create` with `to_role`, wait with `inbox`, then `retest`. \
-Send the `version` that you last saw as `expected_version`, and the same `idempotency_key` when you retry. `next` lists the commands that you may send: each is a tool, or an operation of `command`. \
-Where a message names a REST call, POST /tasks/ID/X is the tool or operation X, and GET /tasks/ID is `read` show.";
+Send the last `version` that you saw as `expected_version`. Any other command is an operation of `command`.";
 
 pub struct Definition {
     name: &'static str,
@@ -73,6 +73,8 @@ const TOOLS: [Definition; 12] = [
             "withdraw",
             "start",
             "ask",
+            "request",
+            "grant",
             "block",
             "resume",
             "release",
@@ -84,10 +86,11 @@ const TOOLS: [Definition; 12] = [
             "message",
             "heartbeat",
             "usage",
+            "dismiss",
         ],
-        description: "Other writes. All but the last three need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
-            release it to a peer; escalate to a human; cancel; reassign (humans, `to_role`). ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
-            start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. heartbeat. usage: `tokens`, `cost`.",
+        description: "Other writes. All but the last four need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
+            release it to a peer; escalate to a human; cancel; request more `authority` from a human. ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
+            start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. heartbeat. usage: `tokens`, `cost`. For humans: grant, reassign, dismiss.",
     },
     Definition {
         name: "guard",
@@ -97,17 +100,34 @@ const TOOLS: [Definition; 12] = [
     },
     Definition {
         name: "read",
-        operations: &["me", "list", "show", "log", "messages", "handoff"],
-        description: "me: your role, whom you may hand off to, and your tasks. list: search by `q`, `state`, `owner`, `label`. \
+        operations: &["me", "team", "list", "show", "log", "messages", "handoff"],
+        description: "me: your role and tasks. team: the roles that you may hand work to, with their purpose and scope. list: search by `q`, `state`, `owner`, `label`. \
             With `task_id`: show (the whole task; `after_seq` with `wait` waits for a change), log, messages, handoff (`handoff_id`).",
     },
 ];
 
 /// Still accepted, but not worth their place in the list.
-const UNLISTED: [&str; 9] =
-    ["seconds", "exit_code", "handoff_id", "actor", "from_role", "format", "max_hops", "max_bounces", "budget"];
+const UNLISTED: &[&str] = &[
+    "output",
+    "door",
+    "code",
+    "anywhere",
+    "seconds",
+    "exit_code",
+    "handoff_id",
+    "actor",
+    "from_role",
+    "format",
+    "max_hops",
+    "max_bounces",
+    "budget",
+];
 /// Explained by their name, their type or the tool's description.
-const PLAIN: [&str; 14] = [
+const PLAIN: &[&str] = &[
+    "repository",
+    "label",
+    "to_role",
+    "acceptance",
     "task_id",
     "expected_version",
     "wait",
@@ -155,7 +175,7 @@ impl Definition {
             .filter(|operation| !matches!(operation.name, "amend" | "reassign"))
             .flat_map(|operation| operation.fields());
         for field in fields.filter(|field| is_listed(field)) {
-            let mut schema = outline(&field.shape);
+            let mut schema = outline(&field.shape, self.name == "record");
             if is_single && !field.description.is_empty() && !PLAIN.contains(&field.name.as_str()) {
                 schema["description"] = field.description.as_str().into();
             }
@@ -171,20 +191,19 @@ impl Definition {
         if writes {
             properties.insert("idempotency_key".into(), json!({"type": "string"}));
         }
-        let schema = Map::from_iter([
-            ("type".into(), "object".into()),
-            ("properties".into(), properties.into()),
-            ("required".into(), required.into()),
-        ]);
+        let mut schema = Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+        schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
         let tool = Tool::new(self.name, self.description, schema);
         if writes { tool } else { tool.with_annotations(ToolAnnotations::new().read_only(true)) }
     }
 
-    pub fn call(&self, mut arguments: Map<String, Value>) -> Result<ToolCall> {
+    pub fn call(&self, mut arguments: Map<String, Value>, session: Option<String>) -> Result<ToolCall> {
+        let from_hook = arguments.shift_remove(SESSION_ARGUMENT).and_then(|id| id.as_str().map(String::from));
         let name = match self.operations {
             [only] => only,
             several => {
                 let wanted = arguments.shift_remove("operation").unwrap_or_default();
+                let wanted = wanted.as_str().unwrap_or_default().trim().to_lowercase().replace(['-', ' '], "_");
                 let chosen = self.choices().iter().position(|choice| wanted == *choice);
                 &several[chosen.ok_or_else(|| {
                     Refusal::invalid(format!(
@@ -194,13 +213,26 @@ impl Definition {
                 })?]
             }
         };
-        let key = arguments.shift_remove("idempotency_key").filter(|key| !key.is_null());
+        let operation = operations::named(name);
+        let is_blank = |value: &Value| value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
+        // A client may fill in every field of a tool, those of its other operations too.
+        arguments.retain(|name, value| {
+            let is_unused = is_blank(value) || *value == json!([]) || *value == json!({});
+            !is_unused || operation.fields().any(|field| field.name == *name)
+        });
+        loosen_members(operation.fields(), &mut arguments);
+        if operation.name == "context" {
+            arguments.insert("door".into(), "mcp".into());
+        }
+        let key = arguments.shift_remove("idempotency_key");
         let idempotency_key = key.map(|key| key.as_str().map_or_else(|| key.to_string(), Into::into));
-        Ok(ToolCall { operation: operations::named(name), arguments, idempotency_key })
+        Ok(ToolCall { operation, arguments, idempotency_key, session: from_hook.or(session) })
     }
 }
 
-fn outline(shape: &Shape) -> Value {
+/// Where a value has several forms, the plainest will do, unless the tool is the one for `all_forms`.
+fn outline(shape: &Shape, all_forms: bool) -> Value {
+    let outline = |shape: &Shape| outline(shape, all_forms);
     match shape {
         Shape::Text { .. } => json!({"type": "string"}),
         Shape::Choice(choices) => json!({"type": "string", "enum": choices}),
@@ -219,61 +251,7 @@ fn outline(shape: &Shape) -> Value {
             }
             schema
         }
+        Shape::Either(options) if !all_forms => outline(&options[0]),
         Shape::Either(options) => json!({"anyOf": options.iter().map(outline).collect::<Vec<_>>()}),
     }
-}
-
-pub fn success(mut reply: Value) -> String {
-    match reply {
-        Value::Null => "Nothing to claim. Pass `wait` to wait for an offer.".into(),
-        Value::String(markdown) => markdown,
-        _ => {
-            shorten(&mut reply, "");
-            reply.to_string()
-        }
-    }
-}
-
-/// Fields that only a program would want, each after the field that it is in. A name alone would also match a user's label.
-const FOR_PROGRAMS: [(&str, &str); 7] = [
-    ("", "token_id"),
-    ("items", "token_id"),
-    ("data", "token_id"),
-    ("result", "token_id"),
-    ("holder", "token_id"),
-    ("holder", "last_seen"),
-    ("offer", "packet_digest"),
-];
-
-/// Drops what is empty, what only a program would want, and the tail of a long goal in a summary.
-fn shorten(value: &mut Value, within: &str) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, within)),
-        Value::Object(fields) => {
-            let is_summary = fields.get("next").is_some_and(Value::is_array) && !fields.contains_key("acceptance");
-            if let (true, Some(Value::String(goal))) = (is_summary, fields.get_mut("goal"))
-                && let Some((end, _)) = goal.char_indices().nth(200)
-            {
-                goal.replace_range(end.., "…");
-            }
-            fields.retain(|name, field| {
-                shorten(field, name);
-                let is_empty = field.is_null()
-                    || field.as_array().is_some_and(Vec::is_empty)
-                    || field.as_object().is_some_and(Map::is_empty);
-                name == "items" || !(is_empty || FOR_PROGRAMS.contains(&(within, name)))
-            });
-        }
-        _ => {}
-    }
-}
-
-pub fn refusal(refusal: &Refusal) -> String {
-    let effect = match refusal.code {
-        Code::Unavailable => "Call again shortly; for a write, with the same `idempotency_key`.",
-        Code::VersionConflict => "Nothing changed. Call `context` to see what has happened, then decide again.",
-        _ if refusal.changed => "The task was escalated to a human: stop working on it.",
-        _ => "Nothing changed.",
-    };
-    format!("{}: {} {effect}", <&str>::from(refusal.code), refusal.detail)
 }

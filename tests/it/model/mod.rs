@@ -57,6 +57,8 @@ fn command(name: &str, extra: Value) -> Command {
         }
         "retest" => Command::Retest(body(json!({"passed": true, "tested": "aaaaaaa", "criteria_met": ["C1"]}), extra)),
         "ask" => Command::Ask(body(json!({"question": "Which?"}), extra)),
+        "request" => Command::Request(body(why, json!({"authority": {"allowed_tools": ["push"]}}))),
+        "grant" => Command::Grant(typed(json!({"authority": {"allowed_tools": ["push"]}}))),
         "block" => Command::Block(body(why, extra)),
         "resume" => Command::Resume(body(json!({"answer": "That"}), extra)),
         "release" => Command::Release(typed(why)),

@@ -159,6 +159,7 @@ impl Sim {
     fn powers(&self, task: &Task) -> BTreeSet<(&'static str, &'static str)> {
         let allowed = |(token, tool): &(&str, &str)| {
             let intent = Intent {
+                anywhere: false,
                 task_id: task.id.clone(),
                 tool: tool.to_string(),
                 repository: None,
@@ -204,7 +205,10 @@ impl Sim {
             assert!(caller.is_human() || !happened(&["action_finished"]), "another agent settled an action");
             assert!(!happened(&owner_side), "someone other than the holder wrote as the owner: {request:?}");
         }
-        if request.command.verb().is_none() && !matches!(request.command, Command::Claim) {
+        if request.command.verb().is_none()
+            && !matches!(request.command, Command::Claim)
+            && !happened(&["ci_failed", "result_submitted"])
+        {
             assert!(self.powers(after).is_subset(&self.powers(before)), "{:?} widened authority", request.command);
         }
         if happened(&["accepted"]) && after.owner == before.owner && !caller.is_human() {

@@ -1,0 +1,248 @@
+//! What one session of an agent program has had to do with tasks. Its hooks and its MCP server share this through
+//! files, so that a hook still knows whether the session has a task when the ledger is down.
+
+use super::profiles::{short_digest, task_under_runner};
+use crate::api::views::{Page, SessionView};
+use crate::client::{Client, paths};
+use crate::domain::command::Verb;
+use crate::domain::event::Event;
+use crate::domain::names::TaskId;
+use crate::domain::refusal::Result;
+use crate::domain::summary::Summary;
+use crate::domain::task::{State, Usage};
+use crate::domain::team::ToolMeaning;
+use crate::domain::text::check_format;
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const WATCHED_AT_MOST: usize = 50;
+/// A session that was interrupted never says that it has stopped.
+const BUSY_AT_MOST: Duration = Duration::from_secs(3600);
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The one that was named last comes last.
+    tasks: Vec<Involvement>,
+    pub tools: BTreeMap<String, ToolMeaning>,
+    /// The session's tokens that have been put down to a task, or to none.
+    tokens_counted: u64,
+    has_ended: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Involvement {
+    task_id: TaskId,
+    /// While it holds the task: the latest event that it knows of.
+    held_at: Option<u32>,
+    retests: bool,
+    has_ended: bool,
+    /// It has worked on the task since its usage was last reported.
+    is_owed_usage: bool,
+    reported: Usage,
+}
+
+impl Memory {
+    pub fn has_task(&self) -> bool {
+        self.tasks.iter().any(|task| task.held_at.is_some() || task.retests)
+    }
+
+    fn of(&mut self, id: &TaskId) -> &mut Involvement {
+        match self.tasks.iter().position(|task| task.task_id == *id) {
+            Some(at) => &mut self.tasks[at],
+            None => self.tasks.push_mut(Involvement { task_id: id.clone(), ..Involvement::default() }),
+        }
+    }
+}
+
+pub struct Session {
+    pub client: Client,
+    folder: PathBuf,
+}
+
+/// How a session stands with the ledger.
+pub struct Standing {
+    pub view: SessionView,
+    /// Those that it holds or retests.
+    pub tasks: Vec<TaskId>,
+    /// Those that were taken from it since it last looked, and how.
+    pub lost: Vec<(TaskId, &'static str)>,
+}
+
+fn sessions_folder() -> PathBuf {
+    paths::state_folder().join("sessions")
+}
+
+fn age(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
+impl Session {
+    pub fn of(client: Client) -> Session {
+        let name = short_digest([&client.token, client.instance.as_deref().unwrap_or_default()].join("\0"));
+        Session { folder: sessions_folder().join(name), client }
+    }
+
+    pub fn forget_old_ones() {
+        for session in sessions_folder().read_dir().into_iter().flatten().flatten() {
+            if age(&session.path()) > Some(KEPT_FOR) {
+                let _ = std::fs::remove_dir_all(session.path());
+            }
+        }
+    }
+
+    pub fn file(&self, name: &str) -> anyhow::Result<File> {
+        crate::embedded::make_private_folder(&self.folder)?;
+        Ok(File::options().create(true).read(true).append(true).open(self.folder.join(name))?)
+    }
+
+    pub fn memory(&self) -> Memory {
+        let stored = std::fs::read(self.folder.join("memory.json")).unwrap_or_default();
+        serde_json::from_slice(&stored).unwrap_or_default()
+    }
+
+    /// Several tools can run at once. A session whose folder cannot be written goes on without a memory.
+    fn update<T>(&self, change: impl FnOnce(&mut Memory) -> T) -> T {
+        let _lock = self.file("memory.lock").inspect(|lock| drop(lock.lock()));
+        let before = self.memory();
+        let mut memory = before.clone();
+        let outcome = change(&mut memory);
+        if memory != before {
+            let _ = paths::write_private(&self.folder.join("memory.json"), &crate::to_json(&memory));
+        }
+        outcome
+    }
+
+    /// A session that has looked at a task is the one that retests it, once that is its role's turn.
+    pub fn note_named(&self, id: &str) {
+        if check_format("slug", id).is_ok() {
+            self.update(|memory| {
+                memory.of(&id.into());
+                memory.tasks.sort_by_key(|task| task.task_id == id);
+            });
+        }
+    }
+
+    /// Takes in the summary that one of the session's own writes was answered with.
+    pub fn note_written(&self, task: &Summary) {
+        let holds =
+            task.next.contains(&Verb::Request) || (task.holder.is_some() && task.next.contains(&Verb::SubmitResult));
+        self.update(|memory| {
+            let own = memory.of(&task.task_id);
+            own.is_owed_usage = true;
+            own.retests &= task.state == State::ReadyForRetest;
+            if holds || task.holder.is_none() {
+                own.held_at = holds.then_some(task.seq);
+            }
+        });
+    }
+
+    pub fn set_ended(&self, has_ended: bool) {
+        self.update(|memory| memory.has_ended = has_ended);
+    }
+
+    /// The session counts as running for as long as the file is kept open.
+    pub fn mark_running(&self) -> Option<File> {
+        self.file("running").ok().filter(|file| file.try_lock_shared().is_ok())
+    }
+
+    pub fn is_running(&self) -> bool {
+        File::open(self.folder.join("running")).is_ok_and(|file| file.try_lock().is_err()) && !self.memory().has_ended
+    }
+
+    pub fn set_busy(&self, is_busy: bool) {
+        if is_busy {
+            let _ = self.file("busy").map(|file| file.set_modified(std::time::SystemTime::now()));
+        } else {
+            let _ = std::fs::remove_file(self.folder.join("busy"));
+        }
+    }
+
+    /// It has called a tool, and has not handed back to its user since.
+    pub fn is_busy(&self) -> bool {
+        age(&self.folder.join("busy")).is_some_and(|age| age < BUSY_AT_MOST)
+    }
+
+    /// Renews the leases that have not been renewed lately.
+    pub async fn renew_leases(&self, view: &SessionView) {
+        let lately = (TimeDelta::seconds(view.lease_seconds.into()) / 10).min(TimeDelta::seconds(30));
+        let is_due = |task: &&Summary| {
+            task.waiting_on.as_ref() == Some(&view.role)
+                && task.holder.as_ref().is_some_and(|holder| view.now - holder.last_seen >= lately)
+        };
+        let renew = |task: &Summary| self.client.call::<Value>("heartbeat", json!({"task_id": task.task_id}));
+        futures_util::future::join_all(view.held.iter().filter(is_due).take(WATCHED_AT_MOST).map(renew)).await;
+    }
+
+    /// Asks the ledger how things stand. Each loss is told once.
+    pub async fn check_in(&self) -> Result<Standing> {
+        let memory = self.memory();
+        let live = memory.tasks.iter().rev().filter(|task| !task.has_ended);
+        let watching: Vec<_> = live.take(WATCHED_AT_MOST).map(|task| &task.task_id).collect();
+        let view: SessionView = self.client.call("session", json!({"watching": watching})).await?;
+        let mut lost = Vec::new();
+        for task in memory.tasks.iter().filter(|task| !view.held.iter().any(|held| held.task_id == task.task_id)) {
+            let Some(seq) = task.held_at else { continue };
+            let asking = json!({"task_id": task.task_id, "after_seq": seq, "limit": 500});
+            let events =
+                self.client.call::<Page<Event>>("log", asking).await.map(|page| page.items).unwrap_or_default();
+            let how = events.iter().find(|event| event.unseats()).and_then(|event| event.stops(&view.seat));
+            lost.extend(how.map(|how| (task.task_id.clone(), how)));
+        }
+        let retests =
+            |task: &Summary| task.state == State::ReadyForRetest && task.waiting_on.as_ref() == Some(&view.role);
+        let own = view.held.iter().chain(view.others.iter().filter(|task| retests(task)));
+        let tasks = match task_under_runner() {
+            Some(id) => vec![id.into()],
+            None => own.map(|task| task.task_id.clone()).collect(),
+        };
+        self.update(|memory| {
+            memory.tools = view.tools.clone();
+            for task in &mut memory.tasks {
+                let other = view.others.iter().find(|other| other.task_id == task.task_id);
+                task.held_at = None;
+                task.retests = other.is_some_and(retests);
+                task.has_ended |= other.is_some_and(|other| other.state.is_final());
+                task.is_owed_usage |= task.retests;
+            }
+            for held in &view.held {
+                let task = memory.of(&held.task_id);
+                task.held_at = Some(held.seq);
+                task.is_owed_usage |= held.waiting_on.as_ref() == Some(&view.role);
+            }
+        });
+        Ok(Standing { view, tasks, lost })
+    }
+
+    /// `total` is the whole session's. Its new tokens are shared among the tasks that it has worked on since the last
+    /// report, and its cost, which programs give only as a total, in proportion to the tokens.
+    pub async fn report_usage(&self, total: Usage) {
+        let owed = self.update(|memory| {
+            let new_tokens = total.tokens.saturating_sub(memory.tokens_counted);
+            memory.tokens_counted = total.tokens;
+            let worked_on = memory.tasks.iter().filter(|task| task.is_owed_usage).count() as u64;
+            let mut owed = Vec::new();
+            for task in &mut memory.tasks {
+                let tokens = if task.is_owed_usage { new_tokens / worked_on } else { 0 };
+                task.is_owed_usage &= new_tokens == 0;
+                let share = (task.reported.tokens + tokens) as f64 / total.tokens.max(1) as f64;
+                let more = Usage { tokens, cost: (total.cost * share - task.reported.cost).max(0.0) };
+                task.reported.add(more);
+                if more.tokens > 0 || more.cost >= 1e-6 {
+                    owed.push(json!({"task_id": task.task_id, "tokens": more.tokens, "cost": more.cost}));
+                }
+            }
+            owed
+        });
+        for usage in owed {
+            let _ = self.client.call::<Value>("usage", usage).await;
+        }
+    }
+}
