@@ -81,7 +81,10 @@ pub fn read(source: Source) -> Result<Findings, Unreadable> {
                 (None, "test-run" | "test-results") => format.insert(Box::new(nunit::NUnit::default())),
                 (None, "assemblies" | "assembly") => format.insert(Box::new(xunit::XUnit::default())),
                 (None, other) => {
-                    return unreadable(format!("its root is <{}>, as no known format's is", excerpt(other)));
+                    return unreadable(format!(
+                        "its root is <{}>, as no known format's is; have the tool write JUnit XML, as `ctest --output-junit` and `robot --xunit` do",
+                        excerpt(other)
+                    ));
                 }
             };
             depth += 1;

@@ -313,3 +313,33 @@ async fn the_curl_recipe_uploads_a_failed_run_and_keeps_its_exit_code() {
     assert_eq!(proof(&ci, COMMIT).await, "verified");
     shell.run(&format!("TASKLEDGER_TOKEN= {recipe} false")).await.failed(1, "nothing is reported");
 }
+
+#[tokio::test]
+async fn no_other_job_and_no_unfinished_one_passes_for_a_jobs_success() {
+    let app = App::start().await;
+    let shell = crate::support::process::Shell::of(&app.admin);
+    shell.write("green", "1..1\nok 1\n");
+    shell.write("red", "1..1\nnot ok 1\n");
+    let child_pipeline = "export CI_JOB_NAME=test CI_PIPELINE_SOURCE=parent_pipeline";
+    let stopped = "trap 'cp green k.tap; exit 0' TERM; kill $PPID; sleep 30 > /dev/null 2>&1 & wait";
+    let cases = [
+        ("$R a.tap -- cp red a.tap; $R 'e2e-*.tap' -- cp green e2e-1.tap".to_owned(), "failing"),
+        (
+            format!("{child_pipeline}; CI_PIPELINE_ID=1 CI_JOB_ID=1 $R red; CI_PIPELINE_ID=2 CI_JOB_ID=2 $R green"),
+            "failing",
+        ),
+        ("export CIRCLE_JOB=test; CIRCLE_BUILD_NUM=5 $R red; CIRCLE_BUILD_NUM=6 $R green".into(), "failing"),
+        ("$R green --name unit; $R absent.xml --name e2e --exit-code 0".into(), "incomplete"),
+        (format!("$R k.tap -- sh -c \"{}\"", stopped.replace('$', "\\$")), "failing"),
+        ("$R t-*.tap --exit-code 1; cp green t-1.tap; $R t-*.tap".into(), "verified"),
+    ];
+    for (number, (script, expected)) in cases.into_iter().enumerate() {
+        let id = format!("t{number}");
+        let commit = format!("abcdef{number}");
+        app.frontend.create(&id, packet("backend-agent", json!({}))).await.ok();
+        app.backend.take(&id).await;
+        app.backend.send(&id, "submit-result", result(&commit)).await.ok();
+        shell.run(&format!("R='taskledger report --commit {commit}'; {script}")).await;
+        assert_eq!(app.task(&id).await["result"]["evidence"], expected, "{script}");
+    }
+}

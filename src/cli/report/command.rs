@@ -14,6 +14,14 @@ pub struct Ended {
     /// As a shell gives it.
     pub code: u8,
     pub output: Vec<u8>,
+    stopped_by: Option<Signal>,
+}
+
+impl Ended {
+    /// A job that was stopped has not run all of its tests, however cleanly it shut down.
+    pub fn reported_code(&self) -> u8 {
+        self.stopped_by.filter(|_| self.code == 0).map_or(self.code, |signal| 128 + signal as u8)
+    }
 }
 
 pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
@@ -26,16 +34,22 @@ pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
         Ok(child) => child,
         Err(error) => {
             anstream::eprintln!("taskledger: `{}` does not start: {error}", words[0]);
-            return Ok(Ended { code: if error.kind() == ErrorKind::NotFound { 127 } else { 126 }, output: vec![] });
+            return Ok(Ended {
+                code: if error.kind() == ErrorKind::NotFound { 127 } else { 126 },
+                output: vec![],
+                stopped_by: None,
+            });
         }
     };
     let passing_on = tokio::spawn(pass_on(child.stdout.take()));
+    let mut stopped_by = None;
     let status = loop {
         let received = tokio::select! {
             status = child.wait() => break status?,
             _ = terminate.recv() => Signal::SIGTERM,
             _ = interrupt.recv() => Signal::SIGINT,
         };
+        stopped_by = Some(received);
         if let Some(id) = child.id() {
             let _ = kill(Pid::from_raw(id as i32), received);
         }
@@ -46,7 +60,7 @@ pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
         _ = terminate.recv() => vec![],
         _ = interrupt.recv() => vec![],
     };
-    Ok(Ended { code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8, output })
+    Ok(Ended { code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8, output, stopped_by })
 }
 
 /// Keeps enough to tell that it is over the limit.

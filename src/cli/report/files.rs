@@ -28,13 +28,11 @@ fn matches(name: &str) -> Vec<PathBuf> {
     glob::glob(name).into_iter().flatten().flatten().filter(|path| path.is_file()).collect()
 }
 
-/// The files as a name for their job. A pattern that the shell found nothing for could be any job's.
-pub fn label(names: &[String]) -> Option<String> {
-    let is_unmatched = |name: &&String| is_pattern(name) && matches(name).is_empty();
-    let mut names: Vec<_> =
-        names.iter().filter(|name| !is_unmatched(name)).map(|name| name.trim_start_matches("./")).collect();
+/// The files as a name for their job.
+pub fn label(names: &[String]) -> String {
+    let mut names: Vec<_> = names.iter().map(|name| name.trim_start_matches("./")).collect();
     names.sort_unstable();
-    (!names.is_empty()).then(|| names.join(" "))
+    names.join(" ")
 }
 
 pub struct Patterns<'a> {

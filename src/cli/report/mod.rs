@@ -77,7 +77,7 @@ impl Reporting {
         let Some(reporter) = reporter? else { return Ok(()) };
         let gathered = Patterns::as_they_are(&self.files).gather(None);
         let has_failed = self.exit_code.is_some_and(|code| code != 0);
-        if let Some(missing) = gathered.missing.as_ref().filter(|_| gathered.is_empty() && !has_failed) {
+        if let Some(missing) = gathered.missing.as_ref().filter(|_| gathered.is_empty() && self.exit_code.is_none()) {
             bail!("{missing}");
         }
         let missing = gathered.missing.clone();
@@ -99,12 +99,14 @@ impl Reporting {
                 }
             }
         };
-        let ended = tokio::select! {
+        let mut ended = tokio::select! {
             ended = command::run(&self.command, patterns.takes_output()) => ended?,
             never = staying_alive => never,
         };
         if let Some(reporter) = reporter {
-            let sent = reporter.finish(patterns.gather(Some(ended.output)), Some(ended.code.into())).await;
+            let sent = reporter
+                .finish(patterns.gather(Some(std::mem::take(&mut ended.output))), Some(ended.reported_code().into()))
+                .await;
             sent.unwrap_or_else(|refusal| warn(&refusal.into()));
         }
         if ended.code == 0 { Ok(()) } else { Err(Exit(ended.code).into()) }
@@ -116,15 +118,18 @@ impl Reporting {
             eprintln!("taskledger: TASKLEDGER_TOKEN is not set, as on a fork's pull request, so nothing is reported.");
             return Ok(None);
         }
-        let Service { name, shard, link, mut invocation, surroundings } = Service::detect();
+        let Service { name, shard, link, mut invocation, surroundings, tells_jobs_apart } = Service::detect();
         let shard = self.shard.clone().or(shard);
         invocation.fingerprint = Some(short_digest(&[&self.command, &self.files, &surroundings]));
-        // With no attempts to go by, another invocation would pass for a re-run of this one.
-        if invocation.attempt.is_none() && self.name.is_none() && shard.is_none() {
-            let own =
-                if self.files.is_empty() { Some(short_digest(&[&self.command])) } else { files::label(&self.files) };
-            let marks: Vec<_> = invocation.variant.into_iter().chain(own).collect();
-            invocation.variant = (!marks.is_empty()).then(|| marks.join(", "));
+        // Or another job of this name would pass for a re-run of this one.
+        if !tells_jobs_apart && self.name.is_none() && shard.is_none() {
+            let own = if self.files.iter().all(|file| file == "-") {
+                short_digest(&[&self.command])
+            } else {
+                files::label(&self.files)
+            };
+            let marks: Vec<_> = invocation.variant.into_iter().chain([own]).collect();
+            invocation.variant = Some(marks.join(", "));
         }
         invocation.variant = invocation.variant.as_deref().map(one_line);
         let mut job = object(json!({

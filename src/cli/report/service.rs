@@ -10,6 +10,8 @@ pub struct Service {
     pub invocation: Invocation,
     /// What often differs between the legs of a matrix, and seldom between attempts of one leg.
     pub surroundings: Vec<String>,
+    /// Whether a job's name and variant are its own, among all that run for a commit.
+    pub tells_jobs_apart: bool,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -55,6 +57,7 @@ fn github() -> Option<Service> {
             .into_iter()
             .filter_map(variable)
             .collect(),
+        tells_jobs_apart: true,
     })
 }
 
@@ -74,6 +77,8 @@ fn gitlab() -> Option<Service> {
             fingerprint: None,
         },
         surroundings: vec![],
+        // Child pipelines have no names.
+        tells_jobs_apart: variable("CI_PIPELINE_SOURCE").is_none_or(|source| source != "parent_pipeline"),
     })
 }
 
@@ -83,6 +88,8 @@ fn circleci() -> Option<Service> {
         shard: shard(number("CIRCLE_NODE_INDEX").map(|index| index + 1), number("CIRCLE_NODE_TOTAL")),
         link: variable("CIRCLE_BUILD_URL"),
         invocation: Invocation { attempt: number("CIRCLE_BUILD_NUM"), ..Invocation::default() },
+        // A workflow's name is not among its variables.
+        tells_jobs_apart: false,
         surroundings: vec![],
     })
 }
@@ -95,6 +102,7 @@ fn jenkins() -> Option<Service> {
         shard: None,
         link: variable("BUILD_URL"),
         invocation: Invocation { variant: Some(project), attempt: number("BUILD_NUMBER"), ..Invocation::default() },
+        tells_jobs_apart: true,
         surroundings: vec![],
     })
 }

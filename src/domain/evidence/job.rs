@@ -45,9 +45,14 @@ impl Report {
         }
     }
 
-    fn may_be_same_job_as(&self, namesake: &Report) -> bool {
-        let variants = self.invocation.variant.as_ref().zip(namesake.invocation.variant.as_ref());
-        variants.is_none_or(|(own, other)| own == other) && same_commit(&self.commit, &namesake.commit)
+    fn may_be_same_job_as(&self, earlier: &Report) -> bool {
+        // A run that wrote no file is known by the pattern that the shell left as it was, and its re-run by the files.
+        let fills = |own: &str, pattern: &str| {
+            earlier.totals.tests == 0 && glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(own))
+        };
+        let variants = self.invocation.variant.as_ref().zip(earlier.invocation.variant.as_ref());
+        variants.is_none_or(|(own, other)| own == other || fills(own, other))
+            && same_commit(&self.commit, &earlier.commit)
     }
 }
 
