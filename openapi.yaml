@@ -3065,11 +3065,17 @@ paths:
                   format: line
                   minLength: 1
                   maxLength: 256
-                  description: Names the side effect within the task, such as `refund-order-881`.
+                  description: Names the side effect, such as `refund-order-881`.
                 description:
                   type: string
                   minLength: 1
                   description: What is about to be done.
+                scope:
+                  type: string
+                  enum:
+                  - task
+                  - project
+                  description: "`project` makes the key one for all of your project's tasks; `task` by default."
                 task_id:
                   type: string
                   format: slug
@@ -3318,6 +3324,23 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/TaskView"
+        default:
+          $ref: "#/components/responses/Problem"
+    delete:
+      operationId: erase
+      summary: As a human, erase an ended task's content, and leave a tombstone
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "204":
+          description: Done.
         default:
           $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/context":
@@ -3569,6 +3592,192 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Ruling"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/attachments":
+    post:
+      operationId: attach
+      summary: Attach a file of up to 32 MiB, as an artifact of the record
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - name: name
+        in: query
+        required: true
+        description: What to call the file.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
+      - name: run_output
+        in: query
+        required: false
+        description: >-
+          It is what a run of the task's agent printed, which a task still takes when
+          that run has ended it.
+        schema:
+          type: boolean
+          default: false
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+      responses:
+        "201":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Attachment"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/attachments/{attachment_id}":
+    get:
+      operationId: download
+      summary: An attachment's bytes
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - name: attachment_id
+        in: path
+        required: true
+        description: Its id, such as `att_0193…`, which is in its artifact's `ref`.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            "*/*":
+              schema:
+                type: string
+                format: binary
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/attachments/{attachment_id}/excerpt":
+    get:
+      operationId: attachment
+      summary: Read an attachment by lines or by a search, within a token budget
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - name: attachment_id
+        in: path
+        required: true
+        description: Its id, such as `att_0193…`, which is in its artifact's `ref`.
+        schema:
+          type: string
+      - name: from_line
+        in: query
+        required: false
+        description: The first line, from 1.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+      - name: to_line
+        in: query
+        required: false
+        description: The last line.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+      - name: q
+        in: query
+        required: false
+        description: Only the lines that hold this text, in any case.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
+      - name: max_tokens
+        in: query
+        required: false
+        description: The token budget; 2000 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 100000
+      - name: image
+        in: query
+        required: false
+        description: If it is an image of up to 3.5 MiB, give that in base64.
+        schema:
+          type: boolean
+          default: false
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Excerpt"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/redact":
+    post:
+      operationId: redact
+      summary: As a human, replace a text with a marker wherever it went
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                text:
+                  type: string
+                  minLength: 1
+                  description: The exact text to take out. The command line reads it from standard input.
+                reason:
+                  type: string
+                  minLength: 1
+                  description: Why. The history keeps this.
+              required:
+              - text
+              - reason
+            example:
+              text: sk-live-51Hx9
+              reason: A key was pasted
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Redacted"
         default:
           $ref: "#/components/responses/Problem"
   /stats:
@@ -4099,9 +4308,15 @@ paths:
                   - human
                   - ci
                   description: >-
-                    A human sees every task and settles escalations. `ci` posts reports and
-                    deployments, and sees no task.
+                    A human sees every task of its project and settles escalations. `ci` posts
+                    reports and deployments, and sees no task.
                   default: agent
+                project:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: The team that it belongs to; `default` unless one is named.
                 purpose:
                   type: string
                   minLength: 1
@@ -4115,11 +4330,11 @@ paths:
                     format: line
                     minLength: 1
                     maxLength: 256
-                  description: The roles it may offer work to, or `*` for all.
+                  description: The roles it may offer work to, or `*` for all in its project.
                   default: []
                 reads_all:
                   type: boolean
-                  description: Sees every task.
+                  description: Sees every task of its project.
                   default: false
                 may_review_own:
                   type: boolean
@@ -4356,6 +4571,24 @@ paths:
       operationId: role_apply
       summary: Set a whole team at once, checked as a whole
       parameters:
+      - name: dry_run
+        in: query
+        required: false
+        description: >-
+          Change nothing, and say what would change and which live tasks would lose
+          authority.
+        schema:
+          type: boolean
+          default: false
+      - name: adopt
+        in: query
+        required: false
+        description: >-
+          Move roles and scopes that another project has into this file's, with their
+          tasks and CI's reports.
+        schema:
+          type: boolean
+          default: false
       - $ref: "#/components/parameters/Instance"
       - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
@@ -4366,6 +4599,14 @@ paths:
               type: object
               additionalProperties: false
               properties:
+                project:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: >-
+                    The project of its tools, and of each of its roles that names none; `default`
+                    if absent.
                 roles:
                   type: object
                   additionalProperties:
@@ -4379,9 +4620,15 @@ paths:
                         - human
                         - ci
                         description: >-
-                          A human sees every task and settles escalations. `ci` posts reports and
-                          deployments, and sees no task.
+                          A human sees every task of its project and settles escalations. `ci` posts
+                          reports and deployments, and sees no task.
                         default: agent
+                      project:
+                        type: string
+                        format: slug
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                        maxLength: 128
+                        description: The team that it belongs to; `default` unless one is named.
                       purpose:
                         type: string
                         minLength: 1
@@ -4395,11 +4642,11 @@ paths:
                           format: line
                           minLength: 1
                           maxLength: 256
-                        description: The roles it may offer work to, or `*` for all.
+                        description: The roles it may offer work to, or `*` for all in its project.
                         default: []
                       reads_all:
                         type: boolean
-                        description: Sees every task.
+                        description: Sees every task of its project.
                         default: false
                       may_review_own:
                         type: boolean
@@ -4819,7 +5066,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/RoleViewPage"
+                $ref: "#/components/schemas/Applied"
         default:
           $ref: "#/components/responses/Problem"
     get:
@@ -4938,6 +5185,30 @@ paths:
           minimum: 1
           maximum: 500
       - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/TokenPage"
+        default:
+          $ref: "#/components/responses/Problem"
+    delete:
+      operationId: token_revoke_user
+      summary: Revoke all of a person's tokens, and release what they hold
+      parameters:
+      - name: user
+        in: query
+        required: true
+        description: The person whose tokens are all to go.
+        schema:
+          type: string
+          format: line
+          minLength: 1
+          maxLength: 256
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
       responses:
         "200":
           description: Success.
@@ -5772,6 +6043,9 @@ components:
         unreviewed:
           type: boolean
           description: Its own submitter passed the result.
+        erased:
+          type: boolean
+          description: Only its tombstone is left.
         failed_retests:
           type: array
           items:
@@ -7325,6 +7599,11 @@ components:
                 type: string
               description:
                 type: string
+              project:
+                description: Present if the key is one for all of this project's tasks.
+                type:
+                - string
+                - "null"
             required:
             - key
             - description
@@ -7353,6 +7632,30 @@ components:
         required:
         - type
         - data
+      - type: object
+        properties:
+          type:
+            type: string
+            const: redacted
+          data:
+            type: object
+            properties:
+              reason:
+                type: string
+            required:
+            - reason
+        required:
+        - type
+        - data
+        description: Text was taken out of the events before this one.
+      - type: object
+        properties:
+          type:
+            type: string
+            const: erased
+        required:
+        - type
+        description: All of their content was.
     Charter:
       type: object
       properties:
@@ -7739,6 +8042,8 @@ components:
       properties:
         role:
           type: string
+        project:
+          type: string
         kind:
           $ref: "#/components/schemas/RoleKind"
         token_id:
@@ -7782,6 +8087,7 @@ components:
           description: There are more. `GET /tasks?owner=` pages through all.
       required:
       - role
+      - project
       - kind
       - token_id
       - scope
@@ -7983,6 +8289,127 @@ components:
       - user
       - tool
       - resource
+    Attachment:
+      type: object
+      properties:
+        id:
+          type: string
+        task_id:
+          type: string
+          description: The task that it was attached to.
+        name:
+          type: string
+        media_type:
+          type: string
+          description: "`text/plain`, `application/octet-stream`, or that of a PNG, JPEG, GIF or WebP image. It goes by the content alone."
+        size:
+          type: integer
+          format: uint64
+          minimum: 0
+          description: In bytes.
+        lines:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: For text.
+        sha256:
+          type: string
+        added_by:
+          type: string
+        at:
+          type: string
+          format: date-time
+      required:
+      - id
+      - task_id
+      - name
+      - media_type
+      - size
+      - sha256
+      - added_by
+      - at
+    Excerpt:
+      type: object
+      properties:
+        id:
+          type: string
+        task_id:
+          type: string
+          description: The task that it was attached to.
+        name:
+          type: string
+        media_type:
+          type: string
+          description: "`text/plain`, `application/octet-stream`, or that of a PNG, JPEG, GIF or WebP image. It goes by the content alone."
+        size:
+          type: integer
+          format: uint64
+          minimum: 0
+          description: In bytes.
+        lines:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: For text.
+        sha256:
+          type: string
+        added_by:
+          type: string
+        at:
+          type: string
+          format: date-time
+        text:
+          type:
+          - string
+          - "null"
+          description: "For text: the lines, each after its number. A long one is cut, round the match if there is one."
+        next_line:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          description: The `from_line` to go on with, if the budget ran out.
+        image:
+          type:
+          - string
+          - "null"
+          description: In base64.
+      required:
+      - id
+      - task_id
+      - name
+      - media_type
+      - size
+      - sha256
+      - added_by
+      - at
+    Redacted:
+      type: object
+      properties:
+        replaced:
+          type: integer
+          format: uint64
+          minimum: 0
+          description: The number of places where the text stood.
+        tasks:
+          type: array
+          items:
+            type: string
+          description: The tasks that had it.
+        warnings:
+          type: array
+          items:
+            type: string
+          description: Where it may still be.
+      required:
+      - replaced
+      - tasks
+      - warnings
     Stats:
       type: object
       properties:
@@ -8564,9 +8991,18 @@ components:
         kind:
           $ref: "#/components/schemas/RoleKind"
           description: >-
-            A human sees every task and settles escalations. `ci` posts reports and
-            deployments, and sees no task.
+            A human sees every task of its project and settles escalations. `ci` posts
+            reports and deployments, and sees no task.
           default: agent
+        project:
+          type:
+          - string
+          - "null"
+          format: slug
+          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+          maxLength: 128
+          description: The team that it belongs to; `default` unless one is named.
+          default: null
         purpose:
           type:
           - string
@@ -8583,11 +9019,11 @@ components:
             format: line
             minLength: 1
             maxLength: 256
-          description: The roles it may offer work to, or `*` for all.
+          description: The roles it may offer work to, or `*` for all in its project.
           default: []
         reads_all:
           type: boolean
-          description: Sees every task.
+          description: Sees every task of its project.
           default: false
         may_review_own:
           type: boolean
@@ -8677,6 +9113,65 @@ components:
           description: Signs the calls to its `handoff_gate`.
       required:
       - name
+    Applied:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/RoleView"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+        changes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Difference"
+        losing_authority:
+          type:
+          - array
+          - "null"
+          items:
+            $ref: "#/components/schemas/Loss"
+          description: Only from a dry run.
+      required:
+      - items
+      - changes
+    Difference:
+      type: object
+      properties:
+        setting:
+          type: string
+          description: Such as `roles.backend-agent.scope`.
+        from:
+          description: Null if it is new.
+        to: true
+      required:
+      - setting
+      - from
+      - to
+      description: One setting that is new or different.
+    Loss:
+      type: object
+      properties:
+        task_id:
+          type: string
+        role:
+          type: string
+        loses:
+          type: array
+          items:
+            type: string
+          description: The tools, repositories, resources and actions that it loses.
+      required:
+      - task_id
+      - role
+      - loses
+      description: A live task whose holder or verifier may do less after a change.
     RoleViewPage:
       type: object
       properties:
@@ -8944,7 +9439,7 @@ components:
         description: The id is taken.
       - type: string
         const: in_use
-        description: Something refers to the item.
+        description: Something refers to the item, or it is another project's.
       - type: string
         const: hop_limit
         description: "`max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent."
@@ -8971,7 +9466,9 @@ components:
         description: Another task has locked a resource.
       - type: string
         const: too_large
-        description: The body is over 1 MiB, or the report over 64 MiB.
+        description: >-
+          The body is over 1 MiB, the report over 64 MiB, or the attachment over 32 MiB
+          or a quota.
       - type: string
         const: invalid_input
         description: A field is unknown, missing, of the wrong kind or past a limit.

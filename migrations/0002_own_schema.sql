@@ -45,11 +45,57 @@ create table read_mark (
     primary key (task_id, reader)
 );
 
--- What the team file says a tool's name stands for.
+-- What a project's team file says a tool's name stands for.
 create table tool (
-    name text collate "C" primary key,
-    doc text not null
+    project text collate "C" not null,
+    name text collate "C" not null,
+    doc text not null,
+    primary key (project, name)
 );
+
+-- A scope holds in every project. This is the one whose team file may change it.
+alter table scope add project text collate "C" not null default 'default';
+
+-- A name can be locked once in each project.
+alter table lock drop constraint lock_pkey, add primary key (resource, task_id);
+
+-- A side effect that must happen once in a whole project. The key is hashed, so that the row can outlive an erasure.
+create table shared_action (
+    project text collate "C" not null,
+    key_sha256 bytea not null,
+    task_id text collate "C" not null,
+    outcome text not null,
+    primary key (key_sha256, project)
+);
+
+-- `doc` is null, and `size` 0, until the upload is whole.
+create table attachment (
+    size bigint not null default 0,
+    begun_at timestamptz not null,
+    id text collate "C" primary key,
+    task_id text collate "C" not null,
+    project text collate "C" not null,
+    doc text
+);
+create index attachment_task on attachment (task_id);
+create index attachment_project on attachment (project) include (size);
+create index attachment_unfinished on attachment (begun_at) where doc is null;
+
+create table attachment_piece (
+    number integer not null,
+    attachment_id text collate "C" not null references attachment on delete cascade,
+    bytes bytea not null,
+    primary key (attachment_id, number)
+);
+-- Compressing would take the core that tasks' writes need.
+alter table attachment_piece alter bytes set storage external;
+
+-- A sum that everything was taken back from would keep its label's name.
+delete from tally where doc ~ '^\[[0,]*\]$';
+
+-- When the task ended, until it is erased.
+alter table task add kept_since timestamptz;
+create index task_kept on task (kept_since) where kept_since is not null;
 
 -- A task in the inbox of each role that one of its attention flags is for.
 create table flag (
@@ -65,11 +111,16 @@ create table flag (
 alter table report add key text collate "C", add is_open boolean not null default false, add lost_at timestamptz;
 create index report_lost_at on report (lost_at) where lost_at is not null;
 
+-- CI's word counts for the tasks of the project that posted it. The admin's, which is null here, counts for all.
+alter table report add project text collate "C" default 'default';
+alter table deployment add project text collate "C" default 'default';
+
 -- A commit that was squashed or rebased into another.
 create table merged (
     number bigint generated always as identity,
     commit_prefix text collate "C" not null,
     successor_prefix text collate "C" not null,
+    project text collate "C",
     doc text not null,
     primary key (commit_prefix, number)
 );
@@ -128,7 +179,8 @@ create view tasks as select
     created_at,
     from_microseconds(fields -> 'updated_at') as updated_at,
     case when waiting_on is not null then from_microseconds(fields #> '{clocks,waiting_since}') end as waiting_since,
-    case when waiting_on is null then from_microseconds(fields #> '{clocks,waiting_since}') end as ended_at
+    case when waiting_on is null then from_microseconds(fields #> '{clocks,waiting_since}') end as ended_at,
+    fields ? 'erased' as erased
 from task, readable(doc) fields;
 
 create view events as select

@@ -3,6 +3,7 @@
 mod client;
 mod doors;
 mod features;
+mod files;
 mod load;
 mod notifications;
 mod rig;
@@ -34,6 +35,9 @@ async fn main() {
     }
     if wanted("reports", true) {
         features::reports().await;
+    }
+    if wanted("files", true) {
+        files::run().await;
     }
     if wanted("doors", true) {
         doors::compare().await;

@@ -4,8 +4,8 @@ use super::profiles::{Identity, task_under_runner};
 use super::session::Session;
 use crate::api::views::SessionView;
 use crate::client::{Connection, Sending};
-use crate::domain::refusal::Result;
-use crate::doors::mcp::{self, Backend, ToolCall};
+use crate::domain::refusal::{Refusal, Result};
+use crate::doors::mcp::{self, Backend, PATH_ARGUMENT, ToolCall};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -69,8 +69,15 @@ async fn keep_leases(session: Arc<Session>) {
 
 impl Backend for Sessions {
     async fn perform(&self, call: Result<ToolCall>, _: &rmcp::model::Extensions) -> Result<Value> {
-        let ToolCall { operation, arguments, idempotency_key, session } = call?;
+        let ToolCall { operation, mut arguments, idempotency_key, session } = call?;
         let session = self.named(session)?;
+        if operation.upload.is_some() {
+            let path = arguments.shift_remove(PATH_ARGUMENT).unwrap_or_default();
+            // Standard input is the program's line to this server, and a pipe might never end.
+            let path = path.as_str().filter(|path| *path != "-" && std::path::Path::new(path).is_file());
+            let path = path.ok_or_else(|| Refusal::invalid("`path` must name a file. An absolute path is surest."))?;
+            return super::attach::send(&session.client, path, arguments).await;
+        }
         let reply = session.client.send(operation, Sending { arguments, idempotency_key, upload: None }).await?;
         if let Some(task) = operation.is_write().then(|| serde_json::from_value(reply.clone()).ok()).flatten() {
             session.note_written(&task);

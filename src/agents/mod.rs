@@ -1,5 +1,6 @@
 //! Working with agent programs: connecting them, their hooks, and the runner.
 
+pub mod attach;
 mod checkout;
 mod config_files;
 pub mod connect;

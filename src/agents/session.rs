@@ -30,6 +30,8 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 pub struct Memory {
     /// The one that was named last comes last.
     tasks: Vec<Involvement>,
+    /// The tasks that it has lost since it last handed back to its user.
+    lost: Vec<TaskId>,
     pub tools: BTreeMap<String, ToolMeaning>,
     /// The session's tokens that have been put down to a task, or to none.
     tokens_counted: u64,
@@ -162,6 +164,7 @@ impl Session {
             let _ = self.file("busy").map(|file| file.set_modified(std::time::SystemTime::now()));
         } else {
             let _ = std::fs::remove_file(self.folder.join("busy"));
+            self.update(|memory| memory.lost.clear());
         }
     }
 
@@ -201,10 +204,12 @@ impl Session {
         let own = view.held.iter().chain(view.others.iter().filter(|task| retests(task)));
         let tasks = match task_under_runner() {
             Some(id) => vec![id.into()],
-            None => own.map(|task| task.task_id.clone()).collect(),
+            // A lost task allows nothing, and still binds the session: losing one must not free it of all limits.
+            None => own.map(|task| task.task_id.clone()).chain(memory.lost.iter().cloned()).collect(),
         };
         self.update(|memory| {
             memory.tools = view.tools.clone();
+            memory.lost.extend(lost.iter().map(|(id, _)| id.clone()));
             for task in &mut memory.tasks {
                 let other = view.others.iter().find(|other| other.task_id == task.task_id);
                 task.held_at = None;

@@ -1,10 +1,14 @@
 //! What an operation answers with: a typed view, which a door either sends on or takes as it is.
 
 use super::views::*;
+use crate::domain::attachment::Attachment;
 use crate::domain::authority::Ruling;
 use crate::domain::decide::Answer;
 use crate::domain::evidence::{Deployment, Evidence, Merge, Report};
+use crate::domain::refusal::Result;
 use crate::to_json;
+use futures_util::stream::BoxStream;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::Value;
 use std::any::Any;
@@ -12,7 +16,34 @@ use std::any::Any;
 pub enum Content {
     Json(String),
     Markdown(String),
+    File(Attachment, Pieces),
     Empty,
+}
+
+type Pieces = BoxStream<'static, Result<Vec<u8>>>;
+
+/// A file, whose bytes are read as they are sent.
+pub struct Download {
+    pub attachment: Attachment,
+    pub open: Box<dyn Fn() -> Pieces + Send>,
+}
+
+impl View for Download {
+    fn content(&self) -> Content {
+        Content::File(self.attachment.clone(), (self.open)())
+    }
+}
+
+impl JsonSchema for Download {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Download".into()
+    }
+    fn inline_schema() -> bool {
+        true
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "binary"})
+    }
 }
 
 pub trait View: Any + Send {
@@ -31,6 +62,7 @@ macro_rules! json_views {
 
 json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
 json_views!(SessionView, LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
+json_views!(Applied, Redacted, Attachment, Excerpt);
 
 impl<T: Serialize + Send + 'static> View for Page<T> {
     fn content(&self) -> Content {
@@ -76,11 +108,12 @@ impl Reply {
         *view.downcast().unwrap_or_else(|_| panic!("the operation does not give a {}", std::any::type_name::<T>()))
     }
 
-    /// No content is null, and Markdown a string.
+    /// No content is null, Markdown a string, and a file its description.
     pub fn into_value(self) -> Value {
         match self.content() {
             Content::Json(json) => serde_json::from_str(&json).expect("it was just written"),
             Content::Markdown(text) => text.into(),
+            Content::File(attachment, _) => serde_json::json!(attachment),
             Content::Empty => Value::Null,
         }
     }

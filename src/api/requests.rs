@@ -1,16 +1,15 @@
 //! Path and query parameters, and the bodies that are not a domain command's.
 
+use crate::domain::attachment::Wanted;
 use crate::domain::evidence::Invocation;
 use crate::domain::fit::Fit;
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::pack::Door;
-use crate::domain::scope::Scope;
 use crate::domain::task::State;
-use crate::domain::team::{MAX_SECONDS, Role, ScopeKind, ToolMeaning};
+use crate::domain::team::{MAX_SECONDS, ScopeKind};
 use crate::domain::text::{Commit, Line, Name, Text};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::collections::BTreeMap;
 
 pub const MAX_WAIT_SECONDS: u32 = 55;
 
@@ -220,26 +219,57 @@ pub struct ScopesOfKind {
     pub paging: Paging,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-pub struct TeamFile {
-    /// Roles by name. Each replaces the role of that name; other roles stay.
-    #[schemars(extend("minProperties" = 1, "maxProperties" = 1000))]
-    pub roles: BTreeMap<RoleName, Role>,
-    /// Scopes to set with them.
-    #[serde(default)]
-    pub scopes: NamedScopes,
-    /// For tools' names, the commands and MCP tools that count as using them. Each replaces the one of that name.
-    #[serde(default)]
-    #[schemars(extend("maxProperties" = 256))]
-    pub tools: BTreeMap<String, ToolMeaning>,
-}
-
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct NamedScopes {
-    pub user: BTreeMap<String, Scope>,
-    pub tool: BTreeMap<String, Scope>,
-    pub resource: BTreeMap<String, Scope>,
+pub struct Applying {
+    /// Change nothing, and say what would change and which live tasks would lose authority.
+    pub dry_run: bool,
+    /// Move roles and scopes that another project has into this file's, with their tasks and CI's reports.
+    pub adopt: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ByUser {
+    /// The person whose tokens are all to go.
+    #[schemars(with = "Line")]
+    pub user: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Redaction {
+    /// The exact text to take out. The command line reads it from standard input.
+    #[schemars(with = "Text")]
+    pub text: String,
+    /// Why. The history keeps this.
+    #[schemars(with = "Text")]
+    pub reason: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct NewAttachment {
+    /// What to call the file.
+    #[schemars(with = "Line")]
+    pub name: String,
+    /// It is what a run of the task's agent printed, which a task still takes when that run has ended it.
+    #[serde(default)]
+    pub run_output: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct AttachmentPath {
+    /// Its id, such as `att_0193…`, which is in its artifact's `ref`.
+    pub attachment_id: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ExcerptQuery {
+    #[serde(flatten)]
+    pub path: AttachmentPath,
+    #[serde(flatten)]
+    pub wanted: Wanted,
+    /// If it is an image of up to 3.5 MiB, give that in base64.
+    #[serde(default)]
+    pub image: bool,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

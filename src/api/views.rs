@@ -1,9 +1,10 @@
 //! What reads answer with.
 
 use crate::domain::Time;
+use crate::domain::attachment::Attachment;
 use crate::domain::authority::holder_scope;
 use crate::domain::evidence::{Deployment, Evidence, Job, JobStatus, Merge, Proof, Report};
-use crate::domain::names::{RoleName, TaskId};
+use crate::domain::names::{Project, RoleName, TaskId};
 use crate::domain::pack::Pack;
 use crate::domain::packet::Sentiment;
 use crate::domain::record::{Action, EntryLists, Exchange, Handoff, Record, Remark};
@@ -13,6 +14,7 @@ use crate::domain::stats::Figures;
 use crate::domain::summary::Summary;
 use crate::domain::task::{Escalation, Flag, Lock, Pause, State, Submission, Task, Usage};
 use crate::domain::team::{Caller, Role, RoleKind, ScopeKind, Seat, Team, Token, ToolMeaning};
+use crate::domain::team_change::{Difference, Loss};
 use crate::domain::terms::Budget;
 use crate::domain::trace::trace_id;
 use schemars::JsonSchema;
@@ -129,6 +131,9 @@ pub struct TaskView {
     pub result: Option<ResultView>,
     /// Its own submitter passed the result.
     pub unreviewed: bool,
+    /// Only its tombstone is left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
     pub failed_retests: Vec<Remark>,
     pub pause: Option<Pause>,
     pub questions: Vec<Exchange>,
@@ -237,6 +242,7 @@ impl TaskView {
             sentiment: task.sentiment,
             handoffs: record.handoffs,
             unreviewed: task.unreviewed,
+            erased: task.erased,
             failed_retests: record.failed_retests,
             pause: task.pause,
             questions: record.exchanges,
@@ -314,6 +320,7 @@ pub struct Notice {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Me {
     pub role: RoleName,
+    pub project: Project,
     pub kind: RoleKind,
     pub token_id: String,
     pub instance: Option<String>,
@@ -382,6 +389,40 @@ pub struct RoleView {
     pub role: Role,
     /// Signs the calls to its `handoff_gate`.
     pub gate_secret: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    /// The file's roles.
+    #[serde(flatten)]
+    pub roles: Page<RoleView>,
+    pub changes: Vec<Difference>,
+    /// Only from a dry run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub losing_authority: Option<Vec<Loss>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Redacted {
+    /// The number of places where the text stood.
+    pub replaced: u64,
+    /// The tasks that had it.
+    pub tasks: Vec<TaskId>,
+    /// Where it may still be.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    #[serde(flatten)]
+    pub attachment: Attachment,
+    /// For text: the lines, each after its number. A long one is cut, round the match if there is one.
+    pub text: Option<String>,
+    /// The `from_line` to go on with, if the budget ran out.
+    pub next_line: Option<u64>,
+    /// In base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ mod index;
 mod relay;
 mod trace;
 
-use crate::ledger::{Ledger, ticks, writer};
+use crate::ledger::{Ledger, removal, ticks, writer};
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
 use futures_util::FutureExt;
@@ -22,6 +22,7 @@ const WRITERS: usize = 2;
 const ROUND_LIMIT: Duration = Duration::from_secs(20);
 const KEEP_REPLIES: TimeDelta = TimeDelta::hours(24);
 const KEEP_DELIVERIES: TimeDelta = TimeDelta::days(30);
+const KEEP_UNFINISHED_UPLOADS: TimeDelta = TimeDelta::minutes(10);
 
 /// Each task ends soon after `stop` is canceled.
 pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
@@ -42,6 +43,12 @@ pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
         Chore::new("pruning", Duration::from_secs(60), |ledger| Box::pin(prune(ledger))),
         Chore::new("planning", Duration::from_millis(250), |ledger| Box::pin(refresh_plans(ledger))),
     ];
+    if ledger.settings.retention.is_some() {
+        let retiring = Chore::new("retention", Duration::from_secs(5), |ledger| {
+            Box::pin(async move { Ok(removal::retire(&ledger).await?) })
+        });
+        chores.push(Chore { limit: Duration::from_secs(300), ..retiring });
+    }
     if ledger.settings.telemetry.is_some() {
         let exporting = Chore::new("tracing", Duration::from_millis(500), |ledger| Box::pin(trace::catch_up(ledger)));
         chores.push(Chore { limit: trace::ROUND_LIMIT, ..exporting });
@@ -107,8 +114,9 @@ pub async fn prune(ledger: Ledger) -> anyhow::Result<()> {
         let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
         let replies = store::replies::prune(&mut db, ledger.now() - KEEP_REPLIES, AT_ONCE).await?;
         let deliveries = store::deliveries::prune(&mut db, ledger.now() - KEEP_DELIVERIES, AT_ONCE).await?;
+        let uploads = store::attachments::prune(&mut db, ledger.now() - KEEP_UNFINISHED_UPLOADS).await?;
         db.commit().await?;
-        if replies + deliveries == 0 {
+        if replies + deliveries + uploads == 0 {
             return Ok(());
         }
     }

@@ -1,6 +1,7 @@
 //! Follows the feed and CI's news, and exports the spans of tasks' traces that they complete, at least once.
 
 use crate::domain::event::Event;
+use crate::domain::task::Task;
 use crate::domain::trace::{Span, spans, trace_id};
 use crate::ledger::Ledger;
 use crate::store::{self, Exclusion};
@@ -12,6 +13,7 @@ pub const ROUND_LIMIT: Duration = Duration::from_secs(300);
 
 pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
     let Some(telemetry) = &ledger.settings.telemetry else { return Ok(()) };
+    let team = ledger.team.current().await?;
     let mut connection = ledger.worker().await?;
     loop {
         let mut db = store::begin(&mut connection, Exclusion::OtherTracers).await?;
@@ -23,7 +25,8 @@ pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
             // A damaged row has been logged, and costs only this task its spans.
             let Some(Ok(events)) = history.map(|history| history.parse()) else { continue };
             let commits: Vec<_> = events.iter().flat_map(Event::commits).collect();
-            let evidence = match store::evidence::load(&mut db, &commits, &[]).await {
+            let projects = team.projects_of(&Task::replay(&events).participants);
+            let evidence = match store::evidence::load(&mut db, Some(&projects), &commits, &[]).await {
                 Err(sqlx::Error::Decode(_)) => continue,
                 evidence => evidence?,
             };

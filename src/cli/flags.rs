@@ -31,10 +31,14 @@ const BARE: &[(&str, &str)] = &[
     ("role apply", "file"),
 ];
 
+/// These move files, and have subcommands of their own. The last is `token revoke --user`.
+const WRITTEN_BY_HAND: [&str; 4] = ["report", "attach", "download", REVOKE_USER];
+const REVOKE_USER: &str = "token revoke-user";
+
 pub fn add_operations(mut root: Command, wanted: impl Fn(&str) -> bool) -> Command {
     let mut groups = GROUPS
         .map(|(name, about)| Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true));
-    for operation in OPERATIONS.iter().filter(|operation| !operation.takes_upload) {
+    for operation in OPERATIONS.iter().filter(|operation| !WRITTEN_BY_HAND.contains(&operation.name)) {
         let (group, name) = operation.name.rsplit_once(' ').unwrap_or(("", operation.name));
         let command = Command::new(name).about(operation.summary);
         let command = if wanted(name) { with_flags(command, operation) } else { command };
@@ -49,7 +53,8 @@ pub fn chosen(matches: &ArgMatches) -> (&'static Operation, &ArgMatches) {
     let (name, matches) = matches.subcommand().expect("a subcommand is required");
     let (name, matches) =
         matches.subcommand().map_or((name.into(), matches), |(inner, matches)| (format!("{name} {inner}"), matches));
-    (crate::operations::named(&name), matches)
+    let is_by_user = name == "token revoke" && matches.contains_id("user");
+    (crate::operations::named(if is_by_user { REVOKE_USER } else { &name }), matches)
 }
 
 fn bare_field(operation: &Operation) -> Option<&'static str> {
@@ -59,7 +64,13 @@ fn bare_field(operation: &Operation) -> Option<&'static str> {
 fn flagged_fields(operation: &Operation) -> impl Iterator<Item = &Field> {
     let is_implied =
         |name: &str| matches!(name, "actor" | "from_role") || operation.path_params().any(|param| param == name);
-    operation.fields().filter(move |field| !is_implied(&field.name) && operation.name != "role apply")
+    // A team comes as a file, and a secret must stay out of the shell's history.
+    let comes_otherwise = |name: &str| match operation.name {
+        "role apply" => operation.params.shape().field(name).is_none(),
+        "redact" => name == "text",
+        _ => false,
+    };
+    operation.fields().filter(move |field| !is_implied(&field.name) && !comes_otherwise(&field.name))
 }
 
 fn with_flags(mut command: Command, operation: &Operation) -> Command {
@@ -68,6 +79,12 @@ fn with_flags(mut command: Command, operation: &Operation) -> Command {
         // A packet file names its own task.
         command =
             command.arg(Arg::new(name).value_name(name.to_uppercase()).required(operation.name != "offer").help(help));
+    }
+    if operation.name == "token revoke" {
+        let by_user = flagged_fields(crate::operations::named(REVOKE_USER)).map(flag);
+        command = command
+            .args(by_user)
+            .mut_arg("id", |id| id.required(false).required_unless_present("user").conflicts_with("user"));
     }
     if let Some(name) = bare_field(operation) {
         let is_list = operation.fields().any(|field| field.name == name && matches!(field.shape, Shape::List(..)));
@@ -112,6 +129,9 @@ fn flag(field: &Field) -> Arg {
         shape => (shape, arg),
     };
     match item {
+        Shape::Flag if matches!(field.name.as_str(), "dry_run" | "adopt") => {
+            arg.num_args(0).default_missing_value("true").action(ArgAction::Set)
+        }
         Shape::Flag => arg.num_args(0..=1).default_missing_value("true").value_name("true|false"),
         Shape::Choice(choices) => {
             arg.value_parser(PossibleValuesParser::new(choices.clone())).ignore_case(true).value_name("CHOICE")
@@ -155,6 +175,8 @@ fn example(operation: &Operation) -> String {
     let body = match operation.name {
         "create" | "offer" => return words + " -f handoff.yaml",
         "role apply" => return " team.yaml".into(),
+        "redact" => return words + " --reason 'A key was pasted' < key.txt",
+        "attachment" => json!({"q": "timeout"}),
         "claim" | "inbox" | "events" => json!({"wait": 30}),
         "list" => json!({"state": "OFFERED", "q": "export"}),
         "stats" => json!({"since": "7d", "group_by": "label:mode"}),
@@ -206,6 +228,9 @@ pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<
             .into());
         }
     }
+    if operation.name == "redact" && !arguments.contains_key("text") {
+        arguments.insert("text".into(), text_from_input()?.into());
+    }
     for field in flagged_fields(operation) {
         for text in given(&field.name) {
             let slot = arguments.entry(&field.name).or_insert(Value::Null);
@@ -233,6 +258,14 @@ fn value_of(field: &Field, shape: &Shape, text: &str) -> Result<Value> {
         Shape::Record(_) if field.name == "artifacts" => artifact_from_text(text),
         _ => text.into(),
     })
+}
+
+fn text_from_input() -> anyhow::Result<String> {
+    if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        anstream::eprintln!("Paste the text, then press Enter and Ctrl-D.");
+    }
+    let bytes = crate::client::read_up_to("-", document::MAX_BODY_BYTES as u64, document::too_large)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }
 
 fn read_file(path: &str) -> anyhow::Result<Map<String, Value>> {

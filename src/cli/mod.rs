@@ -8,7 +8,7 @@ mod report;
 mod serve;
 mod upkeep;
 
-use crate::agents::{connect, doctor, hook, mcp, runner};
+use crate::agents::{attach, connect, doctor, hook, mcp, runner};
 use crate::client::exit::{Exit, exit_code};
 use crate::client::{Connection, render};
 use crate::doors::rest::openapi;
@@ -49,6 +49,8 @@ enum Local {
     Mcp(mcp::Mcp),
     Hook(hook::Hook),
     Report(report::Reporting),
+    Attach(attach::Attach),
+    Download(attach::Download),
     Watch(call::Watch),
     Backup(upkeep::Backup),
     Restore(upkeep::Restore),
@@ -100,6 +102,8 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         Local::Restore(restore) => on_one_thread(restore.run()),
         Local::Verify(verify) => on_one_thread(verify.run()),
         Local::Report(reporting) => on_one_thread(reporting.run(&connection)),
+        Local::Attach(attach) => on_one_thread(attach.run(&connection)),
+        Local::Download(download) => on_one_thread(download.run(&connection)),
         Local::Watch(watch) => on_one_thread(watch.run(&connection)),
         Local::Openapi => render::print(&openapi::yaml()),
         Local::Completions { shell } => {

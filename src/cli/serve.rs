@@ -5,7 +5,7 @@ use crate::client::exit::stop_signal;
 use crate::client::paths::{self, ADMIN_TOKEN_FILE};
 use crate::client::render;
 use crate::embedded::Postgres;
-use crate::ledger::{Clock, Settings, random_secret};
+use crate::ledger::{Clock, DEFAULT_ATTACHMENT_QUOTA_MIB, Settings, random_secret};
 use crate::server::{self, Server};
 use crate::telemetry::Telemetry;
 use anyhow::{Context, Result, ensure};
@@ -34,6 +34,12 @@ pub struct Serve {
     /// The delays between delivery attempts
     #[arg(long, env = "TASKLEDGER_RETRY_SECONDS", default_value = "1,5,30,120,600,1800,3600,14400,43200,86400")]
     retry_seconds: String,
+    /// Erase each task's content this many days after it ends [default: never]
+    #[arg(long, env = "TASKLEDGER_RETENTION_DAYS", value_parser = clap::value_parser!(u16).range(1..))]
+    retention_days: Option<u16>,
+    /// How much each project's attachments may take
+    #[arg(long, env = "TASKLEDGER_ATTACHMENT_QUOTA_MIB", default_value_t = DEFAULT_ATTACHMENT_QUOTA_MIB)]
+    attachment_quota_mib: u32,
 }
 
 #[derive(clap::Args)]
@@ -164,6 +170,8 @@ impl Serve {
                 admin_token: token.trim().into(),
                 webhook_allow,
                 retry_delays,
+                retention: self.retention_days.map(|days| chrono::TimeDelta::days(days.into())),
+                attachment_quota: u64::from(self.attachment_quota_mib) << 20,
                 clock: Clock::default(),
                 telemetry,
             },

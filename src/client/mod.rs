@@ -163,7 +163,7 @@ impl Client {
             .get("wait")
             .and_then(|wait| scalar(wait).parse().ok())
             .and_then(|wait| Duration::try_from_secs_f64(wait).ok());
-        let patience = self.impatience.unwrap_or(Duration::from_secs(if operation.takes_upload { 330 } else { 30 }));
+        let patience = self.impatience.unwrap_or(Duration::from_secs(if operation.is_slow { 330 } else { 30 }));
         let mut request = self
             .request(operation.method.parse().expect("the table has real methods"), self.url_of(operation, params)?);
         if operation.is_write() {
@@ -172,6 +172,19 @@ impl Client {
             request = if let Some(file) = sending.upload { request.body(file) } else { request.json(&body) };
         }
         self.until_answered(request.timeout(patience.saturating_add(wait.unwrap_or_default()))).await
+    }
+
+    pub async fn download(&self, task_id: &str, attachment_id: &str) -> anyhow::Result<Bytes> {
+        let params =
+            Map::from_iter([("task_id".into(), task_id.into()), ("attachment_id".into(), attachment_id.into())]);
+        let url = self.url_of(named("download"), params)?;
+        match self.request(Method::GET, url.clone()).send().await {
+            Ok(response) if response.status().is_success() => response.bytes().await.context("the file was cut short"),
+            // Asked again in the usual way, for the usual refusal.
+            _ => {
+                Err(self.once(self.request(Method::GET, url)).await.err().context("the ledger did not answer")?.into())
+            }
+        }
     }
 
     /// A request with this caller's identity and the trace that it runs in.

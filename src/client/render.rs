@@ -8,7 +8,7 @@ use anstream::eprintln;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use comfy_table::{Cell, ContentArrangement, Table, presets};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
 
@@ -93,6 +93,18 @@ pub fn reply(operation: &str, reply: &Value) -> Result<()> {
             print(&format!("{}\n", line(&reply["url"])))?;
         }
         "stats" => stats(reply)?,
+        "role apply" if reply["losing_authority"].is_array() => {
+            eprintln!("Nothing was changed. This would change:");
+            list("changes", &json!({"items": reply["changes"]}))?;
+            eprintln!("\nThese live tasks would lose authority:");
+            list("losses", &json!({"items": reply["losing_authority"]}))?;
+        }
+        "attachment" if reply["text"].is_string() => {
+            print(&scalar(&reply["text"]).lines().map(|line| printable(line) + "\n").collect::<String>())?;
+            if let Some(next) = reply["next_line"].as_u64() {
+                eprintln!("It has {} lines. Go on with --from-line {next}.", reply["lines"]);
+            }
+        }
         _ if reply["items"].is_array() => list(operation, reply)?,
         _ if reply["next"].is_array() => {
             print(&summary(reply))?;
@@ -216,8 +228,12 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         "team" => &["name", "kind", "may_hand_to", "scope", "purpose"],
         "delivery list" => &["id", "seq", "type", "status", "attempts", "last_error"],
         "subscription list" => &["id", "url", "role", "types", "disabled"],
-        "role list" | "role apply" => &["name", "kind", "can_handoff_to", "escalate_to", "finish_within_seconds"],
-        "token list" => &["id", "role", "label", "user", "created_at", "expires_at"],
+        "changes" => &["setting", "from", "to"],
+        "losses" => &["task_id", "role", "loses"],
+        "role list" | "role apply" => {
+            &["name", "project", "kind", "can_handoff_to", "escalate_to", "finish_within_seconds"]
+        }
+        "token list" | "token revoke-user" => &["id", "role", "label", "user", "created_at", "expires_at"],
         _ => &["kind", "name", "allowed_repositories", "allowed_tools", "allowed_resources", "denied_actions"],
     };
     let cell = |item: &Value, column: &str| match column {

@@ -3,17 +3,53 @@
 
 use super::event::{Change, Charter, Event};
 use super::names::RoleName;
-use super::push_new;
 use super::record::{Kind, Retired};
 use super::scope::Scope;
 use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Submission, Task, Turn};
+use super::team::Caller;
 use super::terms::Term;
+use super::{Time, push_new};
 
 impl Task {
     pub fn replay<'a>(events: impl IntoIterator<Item = &'a Event>) -> Task {
         let mut task = Task::default();
         events.into_iter().for_each(|event| task.apply(event));
         task
+    }
+
+    /// It is not whole until the task has [undergone](Task::undergo) it.
+    pub(super) fn next_event(&self, change: Change, actor: &Caller, at: Time) -> Event {
+        Event {
+            task_id: self.id.clone(),
+            seq: self.seq + 1,
+            version: self.version,
+            change,
+            actor: actor.role.clone(),
+            human: actor.is_human(),
+            token_id: actor.seat.token_id.clone(),
+            instance: actor.seat.instance.clone(),
+            user: actor.user.clone(),
+            at,
+            from_state: (self.seq > 0).then(|| self.state()),
+            state: self.state(),
+            traceparent: None,
+            entries: vec![],
+            retired: vec![],
+            sentiment: None,
+        }
+    }
+
+    /// Applies a new event, and notes in it where that has left the task.
+    pub(super) fn undergo(&mut self, event: Event) -> Event {
+        self.apply(&event);
+        Event { version: self.version, state: self.state(), ..event }
+    }
+
+    /// A heartbeat leaves no event, so a replay needs this from the task as it was stored.
+    pub fn keep_heartbeat_of(&mut self, stored: &Task) {
+        if let (Some(replayed), Some(holder)) = (&mut self.holder, &stored.holder) {
+            replayed.last_seen = replayed.last_seen.max(holder.last_seen);
+        }
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -153,7 +189,12 @@ impl Task {
             }
             Change::Unlocked { resources } => self.locks.retain(|lock| !resources.contains(&lock.resource)),
             Change::Message(_) => drop(self.last_messages.insert(event.actor.clone(), self.seq)),
+            Change::Erased => {
+                self.erased = true;
+                self.attention.clear();
+            }
             Change::Recorded
+            | Change::Redacted { .. }
             | Change::GateRefused { .. }
             | Change::LeaseRenewed
             | Change::ActionBegun { .. }
@@ -336,7 +377,9 @@ impl Task {
     fn count_entries(&mut self, event: &Event) {
         for entry in &event.entries {
             self.entry_counts.count(entry.kind());
-            self.contributed |= entry.author == self.owner && entry.inherited_from.is_none();
+            // A runner attaches each run's output, whether or not its agent has learnt anything.
+            self.contributed |=
+                entry.author == self.owner && entry.inherited_from.is_none() && entry.attachment_id().is_none();
         }
         let dropped = event.retired.iter().filter(|retirement| retirement.how == Retired::Dropped);
         self.dropped_criteria.extend(dropped.map(|retirement| retirement.id.clone()));
@@ -375,6 +418,8 @@ impl Task {
             | AttentionCleared { .. }
             | AttentionDismissed { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | DenialsInherited { .. }
             | ChildrenEnded { .. }
             | Locked { .. }

@@ -68,6 +68,8 @@ impl Changes {
             | AttentionCleared { .. }
             | AttentionDismissed { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | ChildrenEnded { .. }
             | ActionBegun { .. }
             | ActionFinished { .. } => {}

@@ -74,6 +74,11 @@ pub enum Command {
     /// Accept or take over, whichever the task is ready for.
     Claim,
     Record(Box<Additions>),
+    /// Adds the artifact that stands for a file which has been stored.
+    Attach {
+        artifact: Artifact,
+        is_run_output: bool,
+    },
     Message(Message),
     Usage(Spending),
     Heartbeat,
@@ -115,6 +120,7 @@ impl Command {
             Command::Create(_)
             | Command::Claim
             | Command::Record(_)
+            | Command::Attach { .. }
             | Command::Message(_)
             | Command::Usage(_)
             | Command::Heartbeat
@@ -180,6 +186,7 @@ impl Command {
             | Command::Cancel(_)
             | Command::Claim
             | Command::Record(_)
+            | Command::Attach { .. }
             | Command::Message(_)
             | Command::Usage(_)
             | Command::Heartbeat
@@ -464,12 +471,21 @@ pub struct Resources {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct BeginAction {
-    /// Names the side effect within the task, such as `refund-order-881`.
+    /// Names the side effect, such as `refund-order-881`.
     #[schemars(with = "Line")]
     pub key: String,
     /// What is about to be done.
     #[schemars(with = "Text")]
     pub description: String,
+    /// `project` makes the key one for all of your project's tasks; `task` by default.
+    pub scope: Option<ActionScope>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionScope {
+    Task,
+    Project,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

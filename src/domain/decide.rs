@@ -181,6 +181,8 @@ fn needs_tick(event: &Event, task: &Task) -> bool {
             | AttentionCleared { .. }
             | AttentionDismissed { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | DenialsInherited { .. }
             | DependenciesClosed { .. }
             | ChildrenEnded { .. }
@@ -209,10 +211,14 @@ fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
         );
         return Err(Code::VersionConflict.because(detail).into());
     }
-    // What an ended task leaves behind can still be settled: its flags, the cost of its last runs, and by a human the
-    // outcome of its actions.
-    let tidies_up = matches!(request.command, Command::Dismiss(_) | Command::Usage(_) | Command::Tick)
-        || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
+    if !matches!(request.command, Command::Tick) {
+        permit::is_kept(task)?;
+    }
+    // What an ended task leaves behind can still be settled: its flags, the cost and output of its last runs, and by a
+    // human the outcome of its actions.
+    let tidies_up =
+        matches!(request.command, Command::Dismiss(_) | Command::Usage(_) | Command::Attach { .. } | Command::Tick)
+            || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
     if !tidies_up {
         permit::is_live(task)?;
     }

@@ -1,7 +1,7 @@
 //! The history of a task. An event is stored as the JSON that the API shows.
 
 use super::command::{Message, Rejection, Spending};
-use super::names::{RoleName, TaskId};
+use super::names::{Project, RoleName, TaskId};
 use super::packet::Sentiment;
 use super::record::{Entry, Outcome, Retirement};
 use super::scope::Scope;
@@ -159,12 +159,21 @@ pub enum Change {
     ActionBegun {
         key: String,
         description: String,
+        /// Present if the key is one for all of this project's tasks.
+        #[serde(default, skip_serializing_if = "is_default")]
+        project: Option<Project>,
     },
     ActionFinished {
         key: String,
         outcome: Outcome,
         detail: Option<String>,
     },
+    /// Text was taken out of the events before this one.
+    Redacted {
+        reason: String,
+    },
+    /// All of their content was.
+    Erased,
 }
 
 /// A task's standing terms, whole, as created or amended.
@@ -234,6 +243,8 @@ impl Change {
             | AttentionCleared { .. }
             | AttentionDismissed { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | DenialsInherited { .. }
             | DependenciesClosed { .. }
             | ChildrenEnded { .. }

@@ -1,13 +1,15 @@
 //! What a command needs to know beyond its task. It declares the need, and the ledger loads it.
 
-use super::command::{Command, Creation};
+use super::command::{ActionScope, Command, Creation};
 use super::event::Event;
 use super::evidence::{Evidence, places_in};
-use super::names::{RoleName, TaskId};
-use super::record::Record;
+use super::names::{Project, RoleName, TaskId};
+use super::record::{Outcome, Record};
 use super::task::{Task, commits_in};
+use super::team::Team;
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
+use std::sync::Arc;
 
 const UNDECLARED: &str = "a command reads only what `Command::needs` declares";
 
@@ -42,21 +44,22 @@ impl<K: Eq + Hash, V> FromIterator<(K, V)> for Loaded<K, V> {
     }
 }
 
-/// What CI has said about the commits and places that were declared.
+/// What CI has said about the commits and places that were declared. Tasks of the same projects share it.
 #[derive(Debug, Default)]
 pub struct LoadedEvidence {
-    evidence: Evidence,
+    by_task: HashMap<TaskId, Arc<Evidence>>,
+    none: Evidence,
     subjects: HashSet<String>,
 }
 
 impl LoadedEvidence {
-    pub fn new(evidence: Evidence, commits_and_places: impl IntoIterator<Item = String>) -> Self {
-        LoadedEvidence { evidence, subjects: commits_and_places.into_iter().collect() }
+    pub fn new(by_task: HashMap<TaskId, Arc<Evidence>>, commits_and_places: impl IntoIterator<Item = String>) -> Self {
+        LoadedEvidence { by_task, none: Evidence::default(), subjects: commits_and_places.into_iter().collect() }
     }
 
-    pub fn about(&self, commits_or_places: &[String]) -> &Evidence {
+    pub fn about(&self, task_id: &TaskId, commits_or_places: &[String]) -> &Evidence {
         assert!(commits_or_places.iter().all(|subject| self.subjects.contains(subject)), "{UNDECLARED}");
-        &self.evidence
+        self.by_task.get(task_id).map_or(&self.none, |evidence| evidence)
     }
 }
 
@@ -64,6 +67,13 @@ impl LoadedEvidence {
 pub struct LockHolder {
     pub task_id: TaskId,
     pub owner: RoleName,
+}
+
+impl LockHolder {
+    /// Each project has its own names for things.
+    pub fn keeps_out(&self, task_id: &TaskId, owner: &RoleName, team: &Team) -> bool {
+        self.task_id != *task_id && team.share_project(&self.owner, owner)
+    }
 }
 
 /// Facts for a whole batch of commands. [`Needs`] says what each is.
@@ -78,7 +88,8 @@ pub struct Facts {
     pub ancestors: Loaded<TaskId, Vec<Task>>,
     pub levels_below: Loaded<TaskId, u32>,
     pub evidence: LoadedEvidence,
-    pub locks: Loaded<String, Option<LockHolder>>,
+    pub shared_actions: Loaded<String, HashMap<Project, Outcome>>,
+    pub locks: Loaded<String, Vec<LockHolder>>,
     /// Above every earlier one. It comes with `locks`.
     pub fence: Option<i64>,
 }
@@ -125,6 +136,8 @@ pub struct Needs {
     pub recorded_commits: Vec<TaskId>,
     /// Places where something may be deployed.
     pub places: Vec<String>,
+    /// The keys of actions that must happen once in a whole project.
+    pub shared_actions: Vec<String>,
     pub locks: Vec<String>,
 }
 
@@ -148,6 +161,7 @@ impl Needs {
             commits,
             recorded_commits,
             places,
+            shared_actions,
             locks,
         } = more;
         self.runs_alone |= runs_alone;
@@ -162,6 +176,7 @@ impl Needs {
         self.commits.extend(commits);
         self.recorded_commits.extend(recorded_commits);
         self.places.extend(places);
+        self.shared_actions.extend(shared_actions);
         self.locks.extend(locks);
     }
 
@@ -198,7 +213,7 @@ impl Command {
                 records: own_if(amendment.packet.lists.acceptance.is_some()),
                 ..Needs::to_link(id, amendment)
             },
-            Command::Offer(_) | Command::Reassign(_) => Needs { digests: true, ..nothing },
+            Command::Offer(_) | Command::Reassign(_) | Command::Attach { .. } => Needs { digests: true, ..nothing },
             Command::Record(additions) => {
                 Needs { digests: true, records: own_if(additions.settles_entries()), ..nothing }
             }
@@ -215,6 +230,9 @@ impl Command {
                 ..nothing
             },
             Command::Resume(resume) => Needs { records: own_if(resume.already_in.is_some()), ..nothing },
+            Command::BeginAction(action) if action.scope == Some(ActionScope::Project) => {
+                Needs { runs_alone: true, records: own(), shared_actions: vec![action.key.clone()], ..nothing }
+            }
             Command::BeginAction(_) | Command::FinishAction(..) => Needs { records: own(), ..nothing },
             Command::Lock(lock) => Needs { runs_alone: true, locks: lock.resources.clone(), ..nothing },
             Command::Tick => Needs {

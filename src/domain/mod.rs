@@ -5,6 +5,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 mod apply;
+pub mod attachment;
 pub mod authority;
 pub mod changes;
 pub mod command;
@@ -18,8 +19,10 @@ pub mod names;
 pub mod pack;
 pub mod packet;
 pub mod permit;
+pub mod projects;
 pub mod record;
 pub mod refusal;
+pub mod removal;
 mod room;
 pub mod scope;
 pub mod search;
@@ -28,11 +31,13 @@ pub mod stats;
 pub mod summary;
 pub mod task;
 pub mod team;
+pub mod team_change;
 pub mod terms;
 pub mod text;
 pub mod timers;
 pub mod trace;
 pub mod visibility;
+pub mod wording;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

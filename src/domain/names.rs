@@ -1,4 +1,4 @@
-//! Task ids and role names. Each has a type, so that one cannot be passed for the other.
+//! Task ids, and the names of roles and projects. Each has a type, so that one cannot be passed for another.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,7 @@ macro_rules! name_type {
 
 name_type!(TaskId);
 name_type!(RoleName);
+name_type!(Project);
 
 impl TaskId {
     /// An id without the quotes, marks or address that people put round one.

@@ -58,6 +58,20 @@ pub fn is_live(task: &Task) -> Check {
     require(!task.has_ended(), Code::IllegalTransition, detail)
 }
 
+pub fn is_kept(task: &Task) -> Check {
+    require(!task.erased, Code::IllegalTransition, "The task was erased, and only its tombstone is left.")
+}
+
+/// A run can end its own task, and its output still belongs there.
+pub fn may_attach(task: &Task, caller: &Caller, is_run_output: bool) -> Check {
+    is_kept(task)?;
+    if is_run_output { may_talk(task, caller) } else { is_live(task).and_then(|()| takes_part(task, caller)) }
+}
+
+pub fn may_erase(task: &Task) -> Check {
+    require(task.has_ended(), Code::IllegalTransition, "Only a task that has ended can be erased. Cancel it first.")
+}
+
 pub fn is_not_held_up(task: &Task, caller: &Caller) -> Check {
     let detail = "The task is escalated. Wait until a human resumes, reassigns or cancels it.";
     require(task.escalation.is_none() || caller.is_human(), Code::Escalated, detail)

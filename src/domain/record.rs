@@ -240,7 +240,7 @@ pub struct Action {
     pub seq: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
@@ -340,7 +340,7 @@ impl Record {
                 self.submitted_commits.extend(result.commits())
             }
             Change::RetestFailed { reason, .. } => self.failed_retests.push(remark(reason)),
-            Change::ActionBegun { key, description } => {
+            Change::ActionBegun { key, description, .. } => {
                 self.actions.retain(|action| action.key != *key);
                 self.actions.push(Action {
                     key: key.clone(),
@@ -375,6 +375,8 @@ impl Record {
             | Change::AttentionCleared { .. }
             | Change::AttentionDismissed { .. }
             | Change::LeaseRenewed
+            | Change::Redacted { .. }
+            | Change::Erased
             | Change::DenialsInherited { .. }
             | Change::DependenciesClosed { .. }
             | Change::ChildrenEnded { .. }

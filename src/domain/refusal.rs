@@ -51,7 +51,7 @@ pub enum Code {
     IllegalTransition,
     /// The id is taken.
     TaskExists,
-    /// Something refers to the item.
+    /// Something refers to the item, or it is another project's.
     InUse,
     /// `max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent.
     HopLimit,
@@ -69,7 +69,7 @@ pub enum Code {
     WrongVersionTested,
     /// Another task has locked a resource.
     Locked,
-    /// The body is over 1 MiB, or the report over 64 MiB.
+    /// The body is over 1 MiB, the report over 64 MiB, or the attachment over 32 MiB or a quota.
     TooLarge,
     /// A field is unknown, missing, of the wrong kind or past a limit.
     InvalidInput,

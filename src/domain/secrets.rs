@@ -1,8 +1,53 @@
-//! Masking credentials in text that the ledger captures, where nobody chose what it would hold.
+//! Masking credentials: the ledger's own wherever they are pasted, and well-known shapes in text that it captures, where
+//! nobody chose what it would hold.
 
+use super::removal::replace_bytes;
+use super::team::Team;
 use regex::Regex;
+use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::sync::LazyLock;
+
+pub const TOKEN_PREFIX: &str = "tl_";
+const TOKEN_BYTES: usize = 46;
+const MASK: &str = "[masked]";
+
+/// Knows the tokens that would let someone in. Anything else of their shape is left as it is.
+pub struct OwnTokens<'a> {
+    pub admin_token: &'a str,
+    pub team: &'a Team,
+}
+
+impl OwnTokens<'_> {
+    /// A quick look, which needs no team.
+    pub fn may_be_in(text: &str, admin_token: &str) -> bool {
+        text.contains(admin_token) || (text.len() >= TOKEN_BYTES && text.contains(TOKEN_PREFIX))
+    }
+
+    /// The most bytes that a token can take in a file.
+    pub fn longest(&self) -> usize {
+        TOKEN_BYTES.max(self.admin_token.len())
+    }
+
+    fn found_in(&self, bytes: &[u8]) -> std::collections::HashSet<Vec<u8>> {
+        let shaped = memchr::memmem::find_iter(bytes, TOKEN_PREFIX).filter_map(|at| bytes.get(at..at + TOKEN_BYTES));
+        let real = shaped.filter(|token| self.team.token_ids.contains_key(Sha256::digest(token).as_slice()));
+        real.chain([self.admin_token.as_bytes()]).map(Into::into).collect()
+    }
+
+    pub fn mask(&self, text: &mut String) {
+        for token in self.found_in(text.as_bytes()) {
+            *text = text.replace(&*String::from_utf8_lossy(&token), MASK);
+        }
+    }
+
+    /// The length stays the same, so that offsets in the file still hold.
+    pub fn mask_file(&self, bytes: &mut Vec<u8>) {
+        for token in self.found_in(bytes) {
+            replace_bytes(bytes, &token, format!("{MASK:x<0$}", token.len()).as_bytes());
+        }
+    }
+}
 
 /// Each keeps its first group, and masks the rest.
 const SHAPES: [&str; 7] = [

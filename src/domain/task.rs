@@ -94,6 +94,8 @@ pub struct Task {
     pub unreviewed: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub canceled_by_human: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub erased: bool,
     /// The agent that held it when someone else canceled it.
     #[serde(skip_serializing_if = "is_default")]
     pub interrupted: Option<Seat>,
@@ -407,6 +409,11 @@ impl Task {
 
     pub fn has_ended(&self) -> bool {
         self.phase.is_final()
+    }
+
+    /// When it ended, for as long as it has content that retention could erase.
+    pub fn kept_since(&self) -> Option<Time> {
+        (self.has_ended() && !self.erased).then_some(self.clocks.waiting_since)
     }
 
     /// Whether the tasks linked to this one must be ticked, given how it stood before.

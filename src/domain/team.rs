@@ -1,7 +1,8 @@
 //! Roles, tokens and who is calling.
 
 use super::Time;
-use super::names::RoleName;
+use super::names::{Project, RoleName};
+use super::projects::DEFAULT_PROJECT;
 use super::refusal::{Code, Refusal, Result};
 use super::scope::Scope;
 use super::text::{Name, Text, closest, excerpt};
@@ -31,15 +32,18 @@ pub enum RoleKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Role {
-    /// A human sees every task and settles escalations. `ci` posts reports and deployments, and sees no task.
+    /// A human sees every task of its project and settles escalations. `ci` posts reports and deployments, and sees no task.
     pub kind: RoleKind,
+    /// The team that it belongs to; `default` unless one is named.
+    #[schemars(with = "Option<Name>")]
+    pub project: Option<Project>,
     /// What it is for, as the roles that may hand work to it are told. Its `instructions` by default.
     #[schemars(with = "Option<Text>")]
     pub purpose: Option<String>,
-    /// The roles it may offer work to, or `*` for all.
+    /// The roles it may offer work to, or `*` for all in its project.
     #[schemars(with = "Vec<super::text::Line>")]
     pub can_handoff_to: Vec<RoleName>,
-    /// Sees every task.
+    /// Sees every task of its project.
     pub reads_all: bool,
     /// May pass its own result. The task then shows as unreviewed.
     pub may_review_own: bool,
@@ -79,6 +83,7 @@ impl Default for Role {
     fn default() -> Self {
         Role {
             kind: RoleKind::Agent,
+            project: None,
             purpose: None,
             can_handoff_to: vec![],
             reads_all: false,
@@ -102,10 +107,6 @@ impl Role {
     /// The settings that live tasks' timers depend on.
     pub fn timing(&self) -> impl PartialEq + use<> {
         (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds)
-    }
-
-    pub fn lists_target(&self, name: &RoleName) -> bool {
-        self.can_handoff_to.iter().any(|target| *target == "*" || target == name)
     }
 
     pub fn refers_to(&self, name: &RoleName) -> bool {
@@ -168,7 +169,9 @@ pub struct Team {
     pub revision: i64,
     pub roles: BTreeMap<RoleName, Role>,
     pub scopes: BTreeMap<(ScopeKind, String), Scope>,
-    pub tools: BTreeMap<String, ToolMeaning>,
+    /// The project whose team file may change each scope.
+    pub scope_projects: BTreeMap<(ScopeKind, String), Project>,
+    pub tools: BTreeMap<Project, BTreeMap<String, ToolMeaning>>,
     pub tokens: HashMap<String, Token>,
     /// Token ids by the SHA-256 of their secret.
     pub token_ids: HashMap<Vec<u8>, String>,
@@ -201,7 +204,7 @@ impl Team {
         Some(Caller {
             role: token.role.clone(),
             kind: role.kind,
-            visibility: Visibility::of(&token.role, role),
+            visibility: Visibility::of(&token.role, self),
             seat: Seat { token_id: token.id.clone(), instance },
             user: token.user.clone(),
         })
@@ -213,14 +216,19 @@ impl Team {
 
     /// Checks what must hold between roles. `can_handoff_to` may name a role that is yet to be made.
     pub fn check(&self) -> Result<()> {
-        if self.role(&ADMIN.into()).kind != RoleKind::Human {
-            return Err(Refusal::invalid("The built-in role `admin` must keep `kind: human`."));
+        let admin = self.role(&ADMIN.into());
+        if admin.kind != RoleKind::Human || *admin.project() != *DEFAULT_PROJECT {
+            return Err(Refusal::invalid("The built-in role `admin` must keep `kind: human` and `project: default`."));
         }
         for (name, role) in &self.roles {
-            if self.role(&role.escalate_to).kind != RoleKind::Human {
-                let humans = self.workers().filter(|role| self.role(role).kind == RoleKind::Human);
-                let detail =
-                    format!("`escalate_to` of `{name}` must be a human role, and `{}` is not.", role.escalate_to);
+            let can_rule =
+                |other: &&RoleName| self.role(other).kind == RoleKind::Human && self.share_project(name, other);
+            if !can_rule(&&role.escalate_to) {
+                let humans = self.workers().filter(can_rule);
+                let detail = format!(
+                    "`escalate_to` of `{name}` must be a human role of its project, and `{}` is not.",
+                    role.escalate_to
+                );
                 return Err(Code::UnknownRole.because(detail).among(humans.cloned().collect()));
             }
             if let Some(target) = &role.on_breach {

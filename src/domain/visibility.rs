@@ -1,10 +1,12 @@
 //! Which tasks a caller may see, and how a task's links to the others are kept from it.
 
 use super::event::{Change, Event};
-use super::names::{RoleName, TaskId};
+use super::names::{Project, RoleName, TaskId};
+use super::projects::placing;
 use super::task::{Attention, Flag, Task};
-use super::team::{Role, RoleKind};
+use super::team::{RoleKind, Team};
 use super::terms::Terms;
+use std::collections::BTreeSet;
 
 /// Stands in for the id of a linked task that the reader may not see. No task can have this id.
 pub const HIDDEN: &str = "(hidden)";
@@ -12,16 +14,23 @@ pub const HIDDEN: &str = "(hidden)";
 #[derive(Debug, Clone, PartialEq)]
 pub enum Visibility {
     All,
+    /// The tasks that any of this project's roles takes part in.
+    Project(Project, BTreeSet<RoleName>),
     /// The tasks that this role takes part in.
     TasksOf(RoleName),
     Nothing,
 }
 
 impl Visibility {
-    pub fn of(name: &RoleName, role: &Role) -> Visibility {
+    pub fn of(name: &RoleName, team: &Team) -> Visibility {
+        let role = team.role(name);
+        let whole_project = || match team.bound_of(name) {
+            Some(project) => Visibility::Project(project.clone(), team.members(project)),
+            None => Visibility::All,
+        };
         match role.kind {
-            RoleKind::Human => Visibility::All,
-            RoleKind::Agent if role.reads_all => Visibility::All,
+            RoleKind::Human => whole_project(),
+            RoleKind::Agent if role.reads_all => whole_project(),
             RoleKind::Agent => Visibility::TasksOf(name.clone()),
             RoleKind::Ci => Visibility::Nothing,
         }
@@ -30,6 +39,7 @@ impl Visibility {
     pub fn admits(&self, task: &Task) -> bool {
         match self {
             Visibility::All => true,
+            Visibility::Project(_, members) => placing(&task.participants).any(|role| members.contains(role)),
             Visibility::TasksOf(role) => task.has_participant(role),
             Visibility::Nothing => false,
         }
@@ -125,6 +135,8 @@ impl Linking for Event {
             | AttentionCleared { .. }
             | AttentionDismissed { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | DenialsInherited { .. }
             | ChildrenEnded { .. }
             | Locked { .. }

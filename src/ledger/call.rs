@@ -2,6 +2,7 @@
 
 use super::admission::Permit;
 use crate::domain::refusal::{Refusal, Result};
+use crate::domain::secrets::TOKEN_PREFIX;
 use crate::domain::team::Caller;
 use crate::domain::text::check_format;
 use crate::store::replies::Key;
@@ -27,7 +28,7 @@ pub struct Call {
 }
 
 pub fn random_secret() -> String {
-    format!("tl_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
+    format!("{TOKEN_PREFIX}{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
 }
 
 impl Call {
@@ -50,6 +51,10 @@ impl Call {
             permit: self.permit.clone(),
             ..Call::new(self.caller.clone(), &self.bearer)
         }
+    }
+
+    pub fn take_upload(&self) -> Upload {
+        self.upload.lock().unwrap().take().unwrap_or_else(|| Box::new(std::io::empty()))
     }
 
     /// For a request that goes on to wait or to stream, and so no longer counts as work under way.
@@ -95,6 +100,9 @@ impl Call {
     pub fn derive_secret(&self, for_id: &str) -> String {
         let Some(key) = &self.idempotency_key else { return random_secret() };
         let mac = Hmac::<Sha256>::new_from_slice(self.bearer.as_bytes()).expect("HMAC takes any key");
-        format!("tl_{}", URL_SAFE_NO_PAD.encode(mac.chain_update(for_id).chain_update(key).finalize().into_bytes()))
+        format!(
+            "{TOKEN_PREFIX}{}",
+            URL_SAFE_NO_PAD.encode(mac.chain_update(for_id).chain_update(key).finalize().into_bytes())
+        )
     }
 }

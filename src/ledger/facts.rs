@@ -3,10 +3,13 @@
 use crate::domain::decide::Request;
 use crate::domain::facts::{Facts, LoadedEvidence, Needs};
 use crate::domain::names::TaskId;
+use crate::domain::team::Team;
 use crate::store;
 use crate::store::snapshot::TaskRow;
 use sqlx::PgConnection;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, rows: &HashMap<TaskId, TaskRow>) -> Needs {
     let mut needs = Needs::default();
@@ -18,6 +21,7 @@ pub(super) fn needs<'a>(requests: impl Iterator<Item = &'a Request>, rows: &Hash
 
 pub(super) async fn load(
     db: &mut PgConnection,
+    team: &Team,
     mut needs: Needs,
     rows: &HashMap<TaskId, TaskRow>,
 ) -> sqlx::Result<Facts> {
@@ -52,15 +56,30 @@ pub(super) async fn load(
         let levels = if has_children(&&id) { store::links::levels_below(db, &id).await? } else { 0 };
         facts.levels_below.insert(id, levels);
     }
+    for key in needs.shared_actions {
+        facts.shared_actions.insert(key.clone(), store::actions::outcomes(db, &key).await?);
+    }
     if !needs.locks.is_empty() {
-        let holders = store::locks::holders(db, &needs.locks).await?;
-        facts.locks = needs.locks.iter().map(|resource| (resource.clone(), holders.get(resource).cloned())).collect();
+        facts.locks = store::locks::holders(db, &needs.locks).await?.into_iter().collect();
         facts.fence = Some(store::locks::next_fence(db).await?);
     }
     for id in &needs.recorded_commits {
         needs.commits.extend(facts.records.of(id).recorded_commits());
     }
-    let evidence = store::evidence::load(db, &needs.commits, &needs.places).await?;
-    facts.evidence = LoadedEvidence::new(evidence, needs.commits.into_iter().chain(needs.places));
+    let mut by_projects = HashMap::new();
+    let mut by_task = HashMap::new();
+    if !(needs.commits.is_empty() && needs.places.is_empty()) {
+        for (id, row) in rows {
+            let evidence = match by_projects.entry(team.projects_of(&row.task.participants)) {
+                Entry::Occupied(loaded) => loaded.into_mut(),
+                Entry::Vacant(place) => {
+                    let evidence = store::evidence::load(db, Some(place.key()), &needs.commits, &needs.places).await?;
+                    place.insert(Arc::new(evidence))
+                }
+            };
+            by_task.insert(id.clone(), evidence.clone());
+        }
+    }
+    facts.evidence = LoadedEvidence::new(by_task, needs.commits.into_iter().chain(needs.places));
     Ok(facts)
 }

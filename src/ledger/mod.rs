@@ -1,13 +1,16 @@
 //! The engine that operations run on: authentication, the writer, signals and waits.
 
 mod admission;
+pub mod attachments;
 mod batch;
 mod call;
 pub mod commands;
 mod facts;
 pub mod metrics;
+mod pasted;
 mod queue;
 mod recent;
+pub mod removal;
 pub mod sessions;
 pub mod signals;
 mod team_cache;
@@ -41,6 +44,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
+pub const DEFAULT_ATTACHMENT_QUOTA_MIB: u32 = 10 * 1024;
 const TRY_AGAIN: &str = "The database is not answering, so a write may or may not have been stored. Send it again with the same Idempotency-Key.";
 
 fn unauthenticated() -> Refusal {
@@ -60,6 +64,10 @@ pub struct Settings {
     /// Non-public addresses that outgoing calls may reach.
     pub webhook_allow: Vec<IpNet>,
     pub retry_delays: Vec<Duration>,
+    /// How long after its end a task is erased, if ever.
+    pub retention: Option<TimeDelta>,
+    /// The bytes that one project's attachments may take.
+    pub attachment_quota: u64,
     pub clock: Clock,
     /// Where tasks' traces go, if anywhere.
     pub telemetry: Option<Arc<Telemetry>>,
@@ -103,6 +111,8 @@ pub struct Shared {
     queue: queue::Queue,
     recent: recent::Recent,
     settling: tokio::sync::Mutex<()>,
+    /// Files' pieces take turns, so that uploads and downloads leave the connections to everything else.
+    moving_piece: tokio::sync::Mutex<()>,
 }
 
 impl std::ops::Deref for Ledger {
@@ -130,6 +140,7 @@ impl Ledger {
             admission: admission::Admission::default(),
             being_claimed: Mutex::default(),
             settling: Default::default(),
+            moving_piece: Default::default(),
             settings,
         }));
         // An earlier run may have left events in the outbox, which readers must wait for too.
@@ -162,6 +173,11 @@ impl Ledger {
         let caller = self.caller_with(&Sha256::digest(bearer), instance).await?;
         if let Some(Err(rule)) = instance.map(|instance| check_format("line", instance)) {
             return Err(Refusal::invalid(format!("Taskledger-Instance must be {rule}.")));
+        }
+        if let Some(instance) = instance
+            && self.holds_own_token(instance).await?
+        {
+            return Err(Refusal::invalid("Taskledger-Instance holds a token, and others can read it. Use a name."));
         }
         Ok(Call::new(caller, bearer))
     }

@@ -189,7 +189,7 @@ impl Writer<'_> {
     async fn decide(&self, db: &mut PgConnection, jobs: &[Job], snapshot: Snapshot) -> sqlx::Result<Batch> {
         let team = self.ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
         let needs = facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks);
-        let facts = facts::load(db, needs, &snapshot.tasks).await?;
+        let facts = facts::load(db, &team, needs, &snapshot.tasks).await?;
         Ok(Batch::decide(jobs, snapshot, facts, team, &self.ledger.settings.clock))
     }
 

@@ -2,17 +2,21 @@
 //! cannot take a lock that its row did not declare.
 
 use crate::api::requests::Waiting;
+use crate::domain::attachment::Attachment;
 use crate::domain::decide::{Answer, Request};
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Refusal, Result};
 use crate::domain::team::{Caller, Team};
 use crate::domain::visibility::Visibility;
+use crate::ledger::removal::{self, Found};
 use crate::ledger::signals::{Signals, Topic};
-use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, commands};
+use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, attachments, commands};
 use crate::outbound::Outbound;
 use crate::store;
 use crate::store::replies::Key;
 use crate::store::tasks::Visible;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
 use std::collections::HashSet;
@@ -56,6 +60,20 @@ impl Reading {
         self.ledger.team.since(Instant::now()).await
     }
 
+    /// Each call of what this gives starts on the file's pieces anew.
+    pub fn file(&self, attachment: &Attachment) -> impl Fn() -> BoxStream<'static, Result<(Vec<u8>, bool)>> + use<> {
+        let ledger = self.ledger.clone();
+        let attachment = attachment.clone();
+        move || attachments::pieces(ledger.clone(), attachment.clone()).boxed()
+    }
+
+    /// For text that does not come through the entrance, which masks all that does.
+    pub async fn without_own_tokens<T: serde::Serialize + serde::de::DeserializeOwned>(&self, input: T) -> Result<T> {
+        let mut value = serde_json::json!(input);
+        self.ledger.mask_own_tokens(&mut value).await?;
+        crate::api::shape::typed(value)
+    }
+
     pub fn wait(&self, topic: Topic, Waiting { wait }: Waiting) -> Wait<'_> {
         Wait::new(&self.ledger, &self.call, topic, wait)
     }
@@ -89,6 +107,18 @@ pub struct Commanding(pub(super) Reading);
 impl Commanding {
     pub async fn execute(&self, request: Request) -> Result<Answer> {
         commands::execute(&self.ledger, &self.call, request).await
+    }
+
+    pub async fn attach(&self, task: &Visible, name: String, is_run_output: bool) -> Result<Attachment> {
+        attachments::attach(&self.ledger, &self.call, &task.id, name, is_run_output).await
+    }
+
+    pub async fn redact(&self, id: &TaskId, text: &str, reason: String) -> Result<Found> {
+        removal::redact(&self.ledger, self.caller(), id, text, reason).await
+    }
+
+    pub async fn erase(&self, id: &TaskId) -> Result<()> {
+        removal::erase(&self.ledger, self.caller(), id).await
     }
 
     pub fn being_claimed(&self) -> &Mutex<HashSet<TaskId>> {

@@ -20,7 +20,7 @@ pub(super) fn rows() -> Vec<Operation> {
         )
         .writes(Locks::Ledger, add_report)
         .creating()
-        .uploading(),
+        .uploading(reports::MAX_REPORT_BYTES, reports::too_large),
         row("reports", "GET /reports", AnyToken, "The reports uploaded for a commit").reads(reports),
         row("deployed", "POST /deployments", CiAndHumans, "Say that a commit now runs somewhere")
             .writes(Locks::Ledger, add_deployment)
@@ -50,7 +50,7 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
     if query.running && query.key.is_none() {
         return Err(Refusal::invalid("`running` needs a `key`, by which the job's result will name it.").into());
     }
-    let body = writing.call.upload.lock().unwrap().take().unwrap_or_else(|| Box::new(std::io::empty()));
+    let body = writing.call.take_upload();
     let read = match query.files.unwrap_or(Files::One) {
         Files::One if !query.running => reports::read_one,
         Files::Tar if !query.running => reports::read_archive,
@@ -67,7 +67,9 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
     }
     let file_digest = i64::from_be_bytes(*upload.sha256.first_chunk().expect("SHA-256 has 32 bytes"));
     let key = writing.call.key().map(|key| Key { request_digest: key.request_digest ^ file_digest, ..key });
+    let failures = writing.without_own_tokens(upload.findings.failures).await?;
     let mut write = writing.begin_under(key).await?;
+    let project = write.team.bound_of(&writing.caller().role).cloned();
     let report = Report {
         id: new_id("rep"),
         commit: hash(&query.commit),
@@ -78,7 +80,7 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
         exit_code: query.exit_code,
         verdict,
         totals: upload.findings.totals,
-        failures: upload.findings.failures,
+        failures,
         sha256: hex::encode(upload.sha256),
         posted_by: writing.caller().role.clone(),
         started_at: query.running.then_some(write.now),
@@ -86,7 +88,7 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
         traceparent: writing.call.traceparent.clone(),
     };
     let earlier = match &query.key {
-        Some(key) => store::evidence::report_under(write.db(), &report.commit, key).await?,
+        Some(key) => store::evidence::report_under(write.db(), project.as_ref(), &report.commit, key).await?,
         None => None,
     };
     let report = match earlier {
@@ -95,14 +97,16 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
         Some(ended) if query.running => return write.commit(ended).await,
         _ => report,
     };
-    store::evidence::add_report(write.db(), &report, query.key.as_deref()).await?;
+    store::evidence::add_report(write.db(), project.as_ref(), &report, query.key.as_deref()).await?;
     store::ticks::add_for_commit(write.db(), &report.commit).await?;
     write.commit(report).await
 }
 
 async fn reports(reading: Reading, ReportsOf { commit, paging }: ReportsOf, _: Nothing) -> Result<Page<Report>> {
     let commits = [hash(&commit)];
-    let mut reports = store::evidence::load(&mut *reading.db().await?, &commits, &[]).await?.reports;
+    let team = reading.team().await?;
+    let own = team.bound_of(&reading.caller().role).map(|project| [project].into());
+    let mut reports = store::evidence::load(&mut *reading.db().await?, own.as_ref(), &commits, &[]).await?.reports;
     reports.retain(|report| same_commit(&report.commit, &commits[0]));
     page_of_all(reports, &paging, |report| (report.at, report.id.clone()))
 }
@@ -121,7 +125,8 @@ async fn add_deployment(
         at: write.now,
         traceparent: writing.call.traceparent.clone(),
     };
-    store::evidence::add_deployment(write.db(), &deployment).await?;
+    let project = write.team.bound_of(&deployment.posted_by).cloned();
+    store::evidence::add_deployment(write.db(), project.as_ref(), &deployment).await?;
     store::ticks::add_for_commit(write.db(), &deployment.commit).await?;
     write.commit(deployment).await
 }
@@ -135,16 +140,18 @@ async fn add_merge(writing: Writing, _: Nothing, NewMerge { commit, successor }:
         posted_by: writing.caller().role.clone(),
         at: write.now,
     };
-    store::evidence::add_merge(write.db(), &merge).await?;
+    let project = write.team.bound_of(&merge.posted_by).cloned();
+    store::evidence::add_merge(write.db(), project.as_ref(), &merge).await?;
     store::ticks::add_for_commit(write.db(), &merge.commit).await?;
     write.commit(merge).await
 }
 
 async fn of_task(reading: Reading, on: OnTask, _: Nothing) -> Result<Evidence> {
+    let team = reading.team().await?;
     let mut db = reading.db().await?;
     let task = visible_task(&mut db, reading.caller(), &on.task_id).await?;
     let record = record_of(&mut db, reading.caller(), &task).await?;
     let recorded = record.entries.iter().filter_map(|filed| filed.entry.commit());
     let commits: Vec<_> = recorded.chain(record.submitted_commits.clone()).collect();
-    Ok(store::evidence::load(&mut db, &commits, &[]).await?.of(&commits))
+    Ok(store::evidence::load(&mut db, Some(&team.projects_of(&task.participants)), &commits, &[]).await?.of(&commits))
 }

@@ -1,6 +1,7 @@
 //! The table of operations, a file for each family. Validation, `openapi.yaml`, the MCP tools and the CLI all come
 //! from it, and every door enters the ledger through [`Operation::invoke`].
 
+mod attachments;
 mod claim;
 mod commands;
 mod context;
@@ -9,6 +10,7 @@ pub mod feed;
 mod notes;
 mod paging;
 mod reads;
+mod removal;
 mod roles;
 mod row;
 mod scopes;
@@ -27,6 +29,8 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         notes::rows,
         feed::rows,
         reads::rows,
+        attachments::rows,
+        removal::rows,
         stats::rows,
         evidence::rows,
         webhooks::rows,

@@ -52,8 +52,13 @@ async fn lock(commanding: Commanding, on: OnTask<Waiting>, body: Signed<Resource
             if !wait.for_signal().await? {
                 return Err(refusal);
             }
+            let team = commanding.team().await?;
             let holders = store::locks::holders(&mut *commanding.db().await?, &wanted).await?;
-            if holders.values().all(|holder| holder.task_id == request.task_id) {
+            if !holders
+                .values()
+                .flatten()
+                .any(|holder| holder.keeps_out(&request.task_id, &commanding.caller().role, &team))
+            {
                 break;
             }
         }

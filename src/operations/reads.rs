@@ -12,7 +12,7 @@ use crate::domain::record::Record;
 use crate::domain::search::Tokenizer;
 use crate::domain::summary::Summary;
 use crate::domain::task::Task;
-use crate::domain::team::Caller;
+use crate::domain::team::{Caller, Team};
 use crate::ledger::signals::Topic;
 use crate::store::events::Selection;
 use crate::store::listing::Filter;
@@ -47,7 +47,7 @@ pub(super) async fn record_of(db: &mut PgConnection, caller: &Caller, task: &Vis
     Ok(Record::from_events(&store::events::of_task(db, &caller.visibility, task, of_record).await?))
 }
 
-async fn dossier(db: &mut PgConnection, caller: &Caller, task: Visible) -> Result<Dossier> {
+async fn dossier(db: &mut PgConnection, caller: &Caller, team: &Team, task: Visible) -> Result<Dossier> {
     let record = record_of(db, caller, &task).await?;
     let mut task = task.into_task();
     if task.interrupted.as_ref() == Some(&caller.seat) {
@@ -56,27 +56,29 @@ async fn dossier(db: &mut PgConnection, caller: &Caller, task: Visible) -> Resul
     store::tasks::hide_links(db, &caller.visibility, &mut task).await?;
     let children =
         store::links::children(db, std::slice::from_ref(&task.id)).await?.remove(&task.id).unwrap_or_default();
-    let evidence = store::evidence::load(db, &record.commits_in_play(&task), &[]).await?;
+    let projects = team.projects_of(&task.participants);
+    let evidence = store::evidence::load(db, Some(&projects), &record.commits_in_play(&task), &[]).await?;
     Ok(Dossier { task, record, children, evidence })
 }
 
 async fn show(reading: Reading, OnTask { task_id, rest }: OnTask<Watching>, _: Nothing) -> Result<TaskView> {
     let mut wait = reading.wait(Topic::Task(task_id.clone()), rest.waiting);
     let mut after_seq = rest.after_seq;
-    let (mut db, task) = loop {
+    let (team, mut db, task) = loop {
+        let team = reading.team().await?;
         let mut db = reading.db().await?;
         let task = visible_task(&mut db, &wait.caller, &task_id).await?;
         if after_seq.is_none_or(|seq| task.seq > seq) {
-            break (db, task);
+            break (team, db, task);
         }
         drop(db);
         if !wait.for_signal().await? {
             after_seq = None;
         }
     };
-    let dossier = dossier(&mut db, &wait.caller, task).await?;
+    let dossier = dossier(&mut db, &wait.caller, &team, task).await?;
     drop(db);
-    Ok(TaskView::of(dossier, &wait.caller, &*reading.team().await?))
+    Ok(TaskView::of(dossier, &wait.caller, &team))
 }
 
 async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, _: Nothing) -> Result<Context> {
@@ -84,7 +86,7 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
     let caller = reading.caller().clone();
     let mut db = reading.db().await?;
     let task = visible_task(&mut db, &caller, &task_id).await?;
-    let Dossier { task, record, children, evidence } = dossier(&mut db, &caller, task).await?;
+    let Dossier { task, record, children, evidence } = dossier(&mut db, &caller, &team, task).await?;
     let terms = &task.terms;
     let links: Vec<_> = terms.parent.iter().chain(&terms.follows).chain(&terms.depends_on).cloned().collect();
     let linked = store::tasks::get_many(&mut db, &caller.visibility, &links).await?;
@@ -227,7 +229,7 @@ async fn session(reading: Reading, query: SessionQuery, _: Nothing) -> Result<Se
         now: reading.now(),
         held: held.into_iter().map(summary).collect(),
         others: others.map(summary).collect(),
-        tools: team.tools.clone(),
+        tools: team.tools.get(team.role(&caller.role).project()).cloned().unwrap_or_default(),
     })
 }
 
@@ -245,7 +247,8 @@ async fn me(reading: Reading, _: Nothing, _: Nothing) -> Result<Me> {
     Ok(Me {
         more_tasks: rows.len() > HELD_TASKS_SHOWN,
         tasks: tasks.map(|task| Summary::of(task, caller, &team)).collect(),
-        can_handoff_to: team.workers().filter(|name| role.lists_target(name)).cloned().collect(),
+        can_handoff_to: team.workers().filter(|name| team.lists_target(&caller.role, name)).cloned().collect(),
+        project: role.project().clone(),
         role: caller.role.clone(),
         kind: caller.kind,
         token_id: caller.seat.token_id.clone(),

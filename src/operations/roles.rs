@@ -3,11 +3,12 @@
 use super::paging::page_of_all;
 use super::prelude::*;
 use crate::domain::names::RoleName;
-use crate::domain::team::{ADMIN, Role, ScopeKind, Team};
-use crate::domain::text::{check_format, excerpt};
+use crate::domain::team::{ADMIN, Role, Team};
+use crate::domain::team_change::TeamFile;
+use crate::domain::visibility::Visibility;
 use crate::ledger::Transaction;
 use crate::outbound::signing_secret;
-use std::collections::BTreeMap;
+use sqlx::PgConnection;
 
 pub(super) fn rows() -> Vec<Operation> {
     use Callers::{Admin, AnyToken};
@@ -39,11 +40,11 @@ fn view(team: &Team, name: &RoleName) -> Result<RoleView> {
 
 async fn teammates(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<Teammate>> {
     let team = reading.team().await?;
-    let page = page_of_all(team.workers(), &paging, |name| (*name).clone())?;
     let caller = reading.caller();
+    let page = page_of_all(team.known_to(&caller.role), &paging, |name| (*name).clone())?;
     let own = team.role(&caller.role);
     Ok(page.map(|name| {
-        let may_hand_to = caller.is_human() || own.lists_target(name) || own.escalate_to == *name;
+        let may_hand_to = caller.is_human() || team.lists_target(&caller.role, name) || own.escalate_to == *name;
         let shown = Some(team.role(name)).filter(|_| may_hand_to);
         Teammate {
             name: name.clone(),
@@ -58,65 +59,105 @@ async fn teammates(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<
 
 async fn set(writing: Writing, ByName { name }: ByName, role: Role) -> Written<RoleView> {
     let mut write = writing.begin().await?;
-    let team = put_roles(&writing, &mut write, BTreeMap::from([(name.clone(), role)])).await?;
+    let mut team = Team::clone(&write.team);
+    team.set_role(name.clone(), role)?;
+    team.check()?;
+    put(&writing, &mut write, &mut team, std::slice::from_ref(&name)).await?;
     write.commit(view(&team, &name)?).await
 }
 
-async fn apply(writing: Writing, _: Nothing, TeamFile { roles, scopes, tools }: TeamFile) -> Written<Page<RoleView>> {
-    let mut write = writing.begin().await?;
-    let names: Vec<RoleName> = roles.keys().cloned().collect();
-    let team = put_roles(&writing, &mut write, roles).await?;
-    for name in &names {
-        let mut targets = team.role(name).can_handoff_to.iter().filter(|target| **target != "*");
-        targets.try_for_each(|target| team.require_worker(&format!("{name}.can_handoff_to"), target))?;
-    }
-    for (kind, scopes) in
-        [(ScopeKind::User, scopes.user), (ScopeKind::Tool, scopes.tool), (ScopeKind::Resource, scopes.resource)]
-    {
-        for (name, scope) in scopes {
-            check_format("line", &name).map_err(|rule| Refusal::invalid(format!("A scope's name must be {rule}.")))?;
-            store::team::put_scope(write.db(), kind, &name, &scope).await?;
+async fn apply(writing: Writing, Applying { dry_run, adopt }: Applying, file: TeamFile) -> Written<Applied> {
+    let names: Vec<RoleName> = file.roles.keys().cloned().collect();
+    let applied = |before: &Team, team: &Team, losing_authority| -> Result<Applied> {
+        let items = names.iter().map(|name| view(team, name)).collect::<Result<_>>()?;
+        Ok(Applied {
+            roles: Page { items, next_cursor: None },
+            changes: team.differences_from(before),
+            losing_authority,
+        })
+    };
+    if dry_run {
+        let before = writing.latest_team().await?;
+        let mut team = Team::clone(&before);
+        team.apply(file, adopt)?;
+        let mut db = writing.db().await?;
+        check_roles(&writing, &mut db, &before, &team, &names).await?;
+        let mut losses = Vec::new();
+        for ids in store::tasks::in_hand(&mut db).await?.chunks(500) {
+            let tasks = store::tasks::get_many(&mut db, &Visibility::All, ids).await?;
+            losses.extend(tasks.iter().filter_map(|task| team.loss_since(&before, task)));
         }
+        return Ok(applied(&before, &team, Some(losses))?);
     }
-    for (name, meaning) in tools {
-        check_format("line", &name).map_err(|rule| Refusal::invalid(format!("A tool's name must be {rule}.")))?;
-        store::team::put_tool(write.db(), &name, &meaning).await?;
-    }
-    let items = names.iter().map(|name| view(&team, name)).collect::<Result<_>>()?;
-    write.commit(Page { items, next_cursor: None }).await
+    let mut write = writing.begin().await?;
+    let mut team = Team::clone(&write.team);
+    team.apply(file, adopt)?;
+    put(&writing, &mut write, &mut team, &names).await?;
+    let applied = applied(&write.team, &team, None)?;
+    write.commit(applied).await
 }
 
-/// Gives the team as it will be.
-async fn put_roles(writing: &Writing, write: &mut Transaction, roles: BTreeMap<RoleName, Role>) -> Result<Team> {
-    let mut team = Team::clone(&write.team);
-    let mut retimed = Vec::new();
-    for (name, role) in roles {
-        check_format("slug", &name)
-            .map_err(|rule| Refusal::invalid(format!("The role name `{}` must be {rule}.", excerpt(&name))))?;
-        let before = team.roles.get(&name);
-        if before.is_some_and(|before| before.kind != role.kind) && store::tasks::is_involved(write.db(), &name).await?
+/// What the team alone cannot tell.
+async fn check_roles(
+    writing: &Writing,
+    db: &mut PgConnection,
+    before: &Team,
+    team: &Team,
+    names: &[RoleName],
+) -> Result<()> {
+    for name in names {
+        let role = team.role(name);
+        if before.roles.get(name).is_some_and(|old| old.kind != role.kind)
+            && store::tasks::is_involved(db, name).await?
         {
             return Err(Code::InUse.because(format!(
                 "Live tasks or flags involve `{name}`, so its `kind` cannot change until they end."
             )));
         }
-        if before.is_some_and(|before| before.timing() != role.timing()) {
-            retimed.push(name.clone());
-        }
         if let Some(url) = &role.handoff_gate {
             writing.outbound().check_url("handoff_gate", url)?;
+        }
+    }
+    Ok(())
+}
+
+/// Stores these roles as `team` has them, and the scopes and tools in which it differs.
+async fn put(writing: &Writing, write: &mut Transaction, team: &mut Team, names: &[RoleName]) -> Result<()> {
+    let before = write.team.clone();
+    let db = write.db();
+    check_roles(writing, db, &before, team, names).await?;
+    let mut retimed = Vec::new();
+    for name in names {
+        if team.role(name).handoff_gate.is_some() {
             team.gate_secrets.entry(name.clone()).or_insert_with(signing_secret);
         } else {
-            team.gate_secrets.remove(&name);
+            team.gate_secrets.remove(name);
         }
-        store::team::put_role(write.db(), &name, &role, team.gate_secrets.get(&name)).await?;
-        team.roles.insert(name, role);
+        store::team::put_role(db, name, team).await?;
+        let Some(old) = before.roles.get(name) else { continue };
+        if old.timing() != team.role(name).timing() {
+            retimed.push(name.clone());
+        }
+        if old.project() != team.role(name).project() {
+            store::projects::move_role(db, name, old.project(), team).await?;
+        }
     }
-    team.check()?;
     if !retimed.is_empty() {
-        store::ticks::add_for_roles(write.db(), &retimed).await?;
+        store::ticks::add_for_roles(db, &retimed).await?;
     }
-    Ok(team)
+    for (key @ (kind, name), project) in &team.scope_projects {
+        if before.scopes.get(key) != team.scopes.get(key) || before.scope_projects.get(key) != Some(project) {
+            store::team::put_scope(db, *kind, name, &team.scopes[key], project).await?;
+        }
+    }
+    for (project, tools) in &team.tools {
+        for (name, meaning) in tools {
+            if before.tools.get(project).and_then(|tools| tools.get(name)) != Some(meaning) {
+                store::team::put_tool(db, project, name, meaning).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn list(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<RoleView>> {

@@ -32,12 +32,22 @@ pub struct Operation {
     pub status: u16,
     /// A body, as YAML.
     pub example: Option<&'static str>,
-    /// The body is a file to stream, not a document.
-    pub takes_upload: bool,
+    /// Present if the body is a file to stream, not a document.
+    pub upload: Option<UploadLimit>,
+    /// It may go through whole files, and so is given minutes.
+    pub is_slow: bool,
+    /// The one field of its body that may hold a token of the ledger's, since it is never stored.
+    unmasked: Option<&'static str>,
     pub params: Input,
     pub body: Input,
     pub reply_schema: fn(&mut SchemaGenerator) -> Schema,
     run: Box<Run>,
+}
+
+#[derive(Clone, Copy)]
+pub struct UploadLimit {
+    pub bytes: u64,
+    pub refusal: fn() -> Refusal,
 }
 
 type Run = dyn Fn(Reading, Value, Value) -> BoxFuture<'static, Result<Reply>> + Send + Sync;
@@ -123,7 +133,9 @@ impl Row {
             callers,
             status: 200,
             example: None,
-            takes_upload: false,
+            upload: None,
+            is_slow: false,
+            unmasked: None,
             params: Input::of::<P>(),
             body: Input::of::<B>(),
             reply_schema: SchemaGenerator::subschema_for::<R>,
@@ -137,8 +149,16 @@ impl Operation {
         Operation { status: 201, ..self }
     }
 
-    pub fn uploading(self) -> Self {
-        Operation { takes_upload: true, ..self }
+    pub fn uploading(self, bytes: u64, refusal: fn() -> Refusal) -> Self {
+        Operation { upload: Some(UploadLimit { bytes, refusal }), ..self.slow() }
+    }
+
+    pub fn slow(self) -> Self {
+        Operation { is_slow: true, ..self }
+    }
+
+    pub fn never_storing(self, field: &'static str) -> Self {
+        Operation { unmasked: Some(field), ..self }
     }
 
     pub fn example(self, body: &'static str) -> Self {
@@ -216,6 +236,14 @@ impl Operation {
         if self.name != "create" {
             [&mut params, &mut body].into_iter().for_each(tidy_task_id);
         }
+        if self.is_write() {
+            let spared = self.unmasked.and_then(|field| body.as_object_mut()?.shift_remove_entry(field));
+            ledger.mask_own_tokens(&mut params).await?;
+            ledger.mask_own_tokens(&mut body).await?;
+            if let Some((field, text)) = spared {
+                body[field] = text;
+            }
+        }
         self.params.shape().conform(&mut params, "the query")?;
         self.body.shape().conform(&mut body, "the body")?;
         self.callers.admit(&call.caller)?;
@@ -225,7 +253,7 @@ impl Operation {
             call.request_digest = i64::from_be_bytes(*digest.finalize().first_chunk().expect("SHA-256 has 32 bytes"));
         }
         let waiting =
-            Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.takes_upload { 300.0 } else { 0.0 }));
+            Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.is_slow { 300.0 } else { 0.0 }));
         let visibility = call.caller.visibility.clone();
         match in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body)).await {
             Err(refusal) => Err(Box::pin(with_suggestion(refusal, ledger, &visibility)).await),

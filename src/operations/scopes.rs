@@ -2,6 +2,7 @@
 
 use super::paging::page_of_all;
 use super::prelude::*;
+use crate::domain::projects::DEFAULT_PROJECT;
 use crate::domain::scope::Scope;
 use crate::domain::team::ScopeKind;
 
@@ -21,7 +22,8 @@ pub(super) fn rows() -> Vec<Operation> {
 
 async fn set(writing: Writing, ScopePath { kind, name }: ScopePath, scope: Scope) -> Written<ScopeView> {
     let mut write = writing.begin().await?;
-    store::team::put_scope(write.db(), kind, &name, &scope).await?;
+    let project = write.team.scope_projects.get(&(kind, name.clone())).unwrap_or(&DEFAULT_PROJECT).clone();
+    store::team::put_scope(write.db(), kind, &name, &scope, &project).await?;
     write.commit(ScopeView { kind, name, scope }).await
 }
 

@@ -20,6 +20,13 @@ pub(super) fn rows() -> Vec<Operation> {
         row("token list", "GET /tokens", Admin, "List the tokens, without their secrets").reads(list),
         row("token revoke", "DELETE /tokens/{id}", Admin, "Revoke a token, and release what it holds")
             .writes(Locks::Team, revoke),
+        row(
+            "token revoke-user",
+            "DELETE /tokens",
+            Admin,
+            "Revoke all of a person's tokens, and release what they hold",
+        )
+        .writes(Locks::Team, revoke_user),
     ]
 }
 
@@ -63,4 +70,19 @@ async fn revoke(writing: Writing, ById { id }: ById, _: Nothing) -> Written<()> 
     }
     store::ticks::add_for_holder(write.db(), &id).await?;
     write.commit(()).await
+}
+
+async fn revoke_user(writing: Writing, ByUser { user }: ByUser, _: Nothing) -> Written<Page<Token>> {
+    let mut write = writing.begin().await?;
+    let mut items: Vec<_> =
+        write.team.tokens.values().filter(|token| token.user.as_ref() == Some(&user)).cloned().collect();
+    items.sort_by(|one, other| one.id.cmp(&other.id));
+    if items.is_empty() {
+        return Err(absent("token of the user", &user).into());
+    }
+    for token in &items {
+        store::team::delete_token(write.db(), &token.id).await?;
+        store::ticks::add_for_holder(write.db(), &token.id).await?;
+    }
+    write.commit(Page { items, next_cursor: None }).await
 }

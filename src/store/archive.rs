@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 /// The version of the file's layout, as opposed to that of the tables in it.
 const LAYOUT: u32 = 1;
 /// In an order that satisfies the foreign keys.
-pub const TABLES: [&str; 23] = [
+pub const TABLES: [&str; 26] = [
     "ledger_state",
     "role",
     "token",
@@ -31,6 +31,9 @@ pub const TABLES: [&str; 23] = [
     "link",
     "pending_tick",
     "lock",
+    "shared_action",
+    "attachment",
+    "attachment_piece",
     "report",
     "deployment",
     "merged",

@@ -24,7 +24,12 @@ struct AuditedRow {
 }
 
 /// Each finds what should not exist, and names it.
-const INVARIANTS: [(&str, &str); 3] = [
+const INVARIANTS: [(&str, &str); 4] = [
+    (
+        "has an attachment that lacks some of its bytes",
+        "select distinct task_id from attachment where doc is not null
+            and size <> (select coalesce(sum(length(bytes)), 0) from attachment_piece where attachment_id = id)",
+    ),
     ("has events and no task", "select distinct task_id from event e where not exists (select from task where id = e.task_id)"),
     (
         "does not have each event once in the feed or the outbox",
@@ -85,13 +90,12 @@ fn fault_in(row: &AuditedRow) -> super::Result<Option<&'static str>> {
             return Ok(Some("has a history with a gap, or an event that does not follow from those before it"));
         }
     }
-    // A heartbeat leaves no event.
-    if let (Some(replayed), Some(holder)) = (&mut task.holder, &stored.holder) {
-        replayed.last_seen = replayed.last_seen.max(holder.last_seen);
-    }
+    task.keep_heartbeat_of(&stored);
     let digests = Record::from_events(&events).digests();
     let mut locks: Vec<_> = task.locks.iter().map(|lock| lock.resource.clone()).collect();
     locks.sort();
+    // A redaction can make two names one.
+    locks.dedup();
     let columns_agree = row.seq as u32 == task.seq
         && row.state == <&str>::from(task.state())
         && row.owner == task.owner

@@ -4,7 +4,7 @@ use super::parameters::{column, named_query};
 use super::replies::StoredReply;
 use super::schema::FORMAT;
 use super::snapshot::TaskRow;
-use super::{Result, digests, flags, links, locks, tags};
+use super::{Result, actions, digests, flags, links, locks, tags};
 use crate::domain::Time;
 use crate::domain::event::Event;
 use crate::domain::names::RoleName;
@@ -26,9 +26,13 @@ pub struct TaskChange {
 }
 
 impl TaskChange {
-    /// Whether it changes labels, links, locks or flags, and so must be written inside a transaction.
+    /// Whether it changes labels, links, locks, flags or actions, and so must be written inside a transaction.
     pub fn takes_more_statements(&self) -> bool {
-        !tags::lost(self).is_empty() || links::differ(self) || locks::differ(self) || flags::differ(self)
+        tags::may_be_lost(self)
+            || actions::may_differ(self)
+            || links::differ(self)
+            || locks::differ(self)
+            || flags::differ(self)
     }
 
     pub(super) fn old(&self) -> Option<&Task> {
@@ -45,17 +49,17 @@ with changed as (
         unnest($creation_times::timestamptz[]) as created_at, unnest($timers::timestamptz[]) as timer_at,
         unnest($seqs::int[]) as seq, unnest($priorities::smallint[]) as priority, unnest($claimable::bool[]) as claimable,
         unnest($states::text[]) as state, unnest($owners::text[]) as owner, unnest($awaited::text[]) as waiting_on,
-        unnest($holders::text[]) as holder, unnest($docs::text[]) as doc,
+        unnest($holders::text[]) as holder, unnest($kept_since::timestamptz[]) as kept_since, unnest($docs::text[]) as doc,
         unnest($older_digests::bytea[]) as older, unnest($newest_digests::bytea[]) as newest
 ), created as (
     insert into taskledger.task (revision, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on,
-        holder, doc, older_digests, newest_digests)
+        holder, kept_since, doc, older_digests, newest_digests)
     select $revision, id, created_at, timer_at, seq, priority, claimable, state, owner, waiting_on,
-        holder, doc, coalesce(older, ''), coalesce(newest, '')
+        holder, kept_since, doc, coalesce(older, ''), coalesce(newest, '')
     from changed where read_revision is null
 ), updated as (
     update taskledger.task set revision = $revision, seq = c.seq, priority = c.priority, claimable = c.claimable,
-        state = c.state, owner = c.owner, waiting_on = c.waiting_on, holder = c.holder, doc = c.doc,
+        state = c.state, owner = c.owner, waiting_on = c.waiting_on, holder = c.holder, kept_since = c.kept_since, doc = c.doc,
         older_digests = coalesce(c.older, older_digests), newest_digests = coalesce(c.newest, newest_digests),
         -- A timer that is put off a little stays as it is, so that most heartbeats touch no index. Firing early is harmless.
         timer_at = case when c.timer_at - task.timer_at between '0' and task.timer_at - $now then task.timer_at else c.timer_at end
@@ -106,7 +110,8 @@ pub async fn write(
 ) -> Result<Written> {
     let events: Vec<_> =
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
-    let tags: Vec<_> = changes.iter().flat_map(|c| tags::gained(c).into_iter().map(|tag| (tag, &c.after))).collect();
+    let tags: Vec<_> =
+        changes.iter().flat_map(|c| tags::gained(c, team).into_iter().map(|tag| (tag, &c.after))).collect();
     let docs = column(changes, |c| to_json(&c.after));
     let revision = rand::random::<i64>();
     let (older_digests, newest_digests): (Vec<_>, Vec<_>) = changes.iter().map(digests::columns).unzip();
@@ -130,6 +135,7 @@ pub async fn write(
         owners = column(changes, |c| &c.after.owner),
         awaited = column(changes, |c| c.after.waiting_on()),
         holders = column(changes, |c| c.after.seat_key()),
+        kept_since = column(changes, |c| c.after.kept_since()),
         docs = &docs,
         older_digests = older_digests,
         newest_digests = newest_digests,
@@ -154,7 +160,8 @@ pub async fn write(
     );
     let left_ticks = query.fetch_one(&mut *db).await?.try_get("left_ticks")?;
     for change in changes {
-        tags::drop_lost(db, change).await?;
+        tags::drop_lost(db, change, team).await?;
+        actions::sync(db, change).await?;
         links::sync(db, change).await?;
         locks::sync(db, change).await?;
     }

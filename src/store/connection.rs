@@ -54,6 +54,8 @@ pub enum Exclusion {
     OtherRelays,
     OtherIndexers,
     OtherTracers,
+    /// Uploads that are about to be counted against a quota.
+    OtherAttachers,
 }
 
 /// The time limits keep a replica that stalls mid-transaction from holding up the others for long.
@@ -67,6 +69,7 @@ pub fn begin_statement(exclusion: Exclusion) -> AssertSqlSafe<String> {
         Exclusion::OtherRelays => ("select pg_advisory_xact_lock(7420, 2);", 3, 5),
         Exclusion::OtherIndexers => ("select pg_advisory_xact_lock(7420, 3);", 300, 10),
         Exclusion::OtherWebhookChanges => ("select pg_advisory_xact_lock(7420, 4);", 3, 5),
+        Exclusion::OtherAttachers => ("select pg_advisory_xact_lock(7420, 6);", 3, 5),
         Exclusion::OtherTracers => ("select pg_advisory_xact_lock(7420, 5);", 60, 60),
     };
     AssertSqlSafe(format!(

@@ -3,15 +3,21 @@
 use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::evidence::{Deployment, Evidence, Merge, Report, Verdict, commit_prefix};
-use crate::domain::names::TaskId;
+use crate::domain::names::{Project, TaskId};
 use crate::to_json;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
+use std::collections::BTreeSet;
 
 /// Everything about these commits and what they were merged as, and the latest deployment at `places` and wherever
-/// the commits were deployed.
-pub async fn load(db: &mut PgConnection, commits: &[String], places: &[String]) -> Result<Evidence> {
+/// the commits were deployed. Only what counts for one of `projects`, unless that is `None`.
+pub async fn load(
+    db: &mut PgConnection,
+    projects: Option<&BTreeSet<&Project>>,
+    commits: &[String],
+    places: &[String],
+) -> Result<Evidence> {
     #[derive(sqlx::FromRow)]
     struct Found {
         reports: Vec<String>,
@@ -23,21 +29,30 @@ pub async fn load(db: &mut PgConnection, commits: &[String], places: &[String]) 
     }
     // `+ 0` keeps the planner from walking every report in order of number to spare itself a sort.
     let sql = "
-        with deployed as (select number, ref_sha256, doc from taskledger.deployment where commit_prefix = any($1))
-        select array(select doc from taskledger.report where commit_prefix = any($1) order by number + 0) as reports,
-            array(select doc from taskledger.merged where commit_prefix = any($1) order by number + 0) as merges,
+        with deployed as (
+            select number, ref_sha256, doc from taskledger.deployment where commit_prefix = any($1) and (project = any($3)) is not false
+        )
+        select array(
+                select doc from taskledger.report where commit_prefix = any($1) and (project = any($3)) is not false order by number + 0
+            ) as reports,
+            array(
+                select doc from taskledger.merged where commit_prefix = any($1) and (project = any($3)) is not false order by number + 0
+            ) as merges,
             array(select doc from (
                 select number, doc from deployed
                 union select latest.* from (select ref_sha256 from deployed union all select unnest($2::bytea[])) place, lateral (
-                    select number, doc from taskledger.deployment where ref_sha256 = place.ref_sha256 order by number desc limit 1
+                    select number, doc from taskledger.deployment where ref_sha256 = place.ref_sha256 and (project = any($3)) is not false
+                    order by number desc limit 1
                 ) latest
             ) found order by number) as deployments";
+    let projects: Option<Vec<&Project>> = projects.map(|projects| projects.iter().copied().collect());
     let places: Vec<_> = places.iter().map(|place| Sha256::digest(place).to_vec()).collect();
     let mut commits = commits.to_vec();
     // Few commits have been merged by the time that they are asked about, so most take one round.
     loop {
         let prefixes: Vec<_> = commits.iter().map(|commit| commit_prefix(commit)).collect();
-        let found: Found = sqlx::query_as(sql).bind(&prefixes).bind(&places).fetch_one(&mut *db).await?;
+        let found: Found =
+            sqlx::query_as(sql).bind(&prefixes).bind(&places).bind(&projects).fetch_one(&mut *db).await?;
         let key = prefixes.join(" ");
         let evidence = Evidence {
             reports: decode_all("report", &key, &found.reports)?,
@@ -72,19 +87,33 @@ pub async fn tasks_naming(db: &mut PgConnection, commit: &str) -> Result<Vec<Tas
 }
 
 /// The latest word of the invocation that `key` names.
-pub async fn report_under(db: &mut PgConnection, commit: &str, key: &str) -> Result<Option<Report>> {
+pub async fn report_under(
+    db: &mut PgConnection,
+    project: Option<&Project>,
+    commit: &str,
+    key: &str,
+) -> Result<Option<Report>> {
     let sql =
-        "select doc from taskledger.report where commit_prefix = $1 and key = $2 order by number + 0 desc limit 1";
-    let doc: Option<String> = sqlx::query_scalar(sql).bind(commit_prefix(commit)).bind(key).fetch_optional(db).await?;
+        "select doc from taskledger.report where commit_prefix = $1 and key = $2 and project is not distinct from $3
+        order by number + 0 desc limit 1";
+    let doc: Option<String> =
+        sqlx::query_scalar(sql).bind(commit_prefix(commit)).bind(key).bind(project).fetch_optional(db).await?;
     doc.map(|doc| documents::decode("report", key, &doc)).transpose()
 }
 
 /// It takes the place of any earlier word that its invocation is running.
-pub async fn add_report(db: &mut PgConnection, report: &Report, key: Option<&str>) -> Result<()> {
-    let sql = "with replaced as (delete from taskledger.report where commit_prefix = $1 and key = $3 and is_open)
-        insert into taskledger.report (commit_prefix, doc, key, is_open, lost_at) values ($1, $2, $3, $4, $5)";
+pub async fn add_report(
+    db: &mut PgConnection,
+    project: Option<&Project>,
+    report: &Report,
+    key: Option<&str>,
+) -> Result<()> {
+    let sql = "with replaced as (
+            delete from taskledger.report where commit_prefix = $1 and key = $3 and is_open and project is not distinct from $6
+        )
+        insert into taskledger.report (commit_prefix, doc, key, is_open, lost_at, project) values ($1, $2, $3, $4, $5, $6)";
     let query = sqlx::query(sql).bind(commit_prefix(&report.commit)).bind(to_json(report));
-    query.bind(key).bind(report.is_open()).bind(report.lost_at()).execute(db).await.map(drop)
+    query.bind(key).bind(report.is_open()).bind(report.lost_at()).bind(project).execute(db).await.map(drop)
 }
 
 pub async fn has_silent_job(db: &mut PgConnection, now: Time) -> Result<bool> {
@@ -106,14 +135,16 @@ pub async fn lose_silent_jobs(db: &mut PgConnection, now: Time, limit: i64) -> R
     Ok(commits)
 }
 
-pub async fn add_deployment(db: &mut PgConnection, deployment: &Deployment) -> Result<()> {
-    let query = sqlx::query("insert into taskledger.deployment (commit_prefix, ref_sha256, doc) values ($1, $2, $3)");
+pub async fn add_deployment(db: &mut PgConnection, project: Option<&Project>, deployment: &Deployment) -> Result<()> {
+    let sql = "insert into taskledger.deployment (project, commit_prefix, ref_sha256, doc) values ($1, $2, $3, $4)";
+    let query = sqlx::query(sql).bind(project);
     let place = Sha256::digest(&deployment.reference).to_vec();
     query.bind(commit_prefix(&deployment.commit)).bind(place).bind(to_json(deployment)).execute(db).await.map(drop)
 }
 
-pub async fn add_merge(db: &mut PgConnection, merge: &Merge) -> Result<()> {
-    let query = sqlx::query("insert into taskledger.merged (commit_prefix, successor_prefix, doc) values ($1, $2, $3)");
+pub async fn add_merge(db: &mut PgConnection, project: Option<&Project>, merge: &Merge) -> Result<()> {
+    let sql = "insert into taskledger.merged (project, commit_prefix, successor_prefix, doc) values ($1, $2, $3, $4)";
+    let query = sqlx::query(sql).bind(project);
     let query = query.bind(commit_prefix(&merge.commit)).bind(commit_prefix(&merge.successor));
     query.bind(to_json(merge)).execute(db).await.map(drop)
 }

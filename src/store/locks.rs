@@ -19,19 +19,24 @@ pub(super) fn differ(change: &TaskChange) -> bool {
 pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
     if differ(change) {
         let old = change.old().map(resources).unwrap_or_default();
-        sqlx::query("delete from taskledger.lock where resource = any($1)").bind(old).execute(&mut *db).await?;
-        let adding = sqlx::query("insert into taskledger.lock select unnest($1::text[]), $2");
+        let removing = sqlx::query("delete from taskledger.lock where resource = any($1) and task_id = $2");
+        removing.bind(old).bind(&change.after.id).execute(&mut *db).await?;
+        let adding = sqlx::query("insert into taskledger.lock select distinct unnest($1::text[]), $2");
         adding.bind(resources(&change.after)).bind(&change.after.id).execute(db).await?;
     }
     Ok(())
 }
 
-/// By resource, for those that are locked.
-pub async fn holders(db: &mut PgConnection, resources: &[String]) -> Result<HashMap<String, LockHolder>> {
+/// For each resource, in every project.
+pub async fn holders(db: &mut PgConnection, resources: &[String]) -> Result<HashMap<String, Vec<LockHolder>>> {
     let sql = "select resource, task_id, (select owner from taskledger.task where id = task_id)
         from taskledger.lock where resource = any($1)";
     let rows: Vec<(String, TaskId, RoleName)> = sqlx::query_as(sql).bind(resources).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(resource, task_id, owner)| (resource, LockHolder { task_id, owner })).collect())
+    let mut holders: HashMap<_, _> = resources.iter().map(|resource| (resource.clone(), vec![])).collect();
+    for (resource, task_id, owner) in rows {
+        holders.entry(resource).or_default().push(LockHolder { task_id, owner });
+    }
+    Ok(holders)
 }
 
 pub async fn next_fence(db: &mut PgConnection) -> Result<i64> {

@@ -3,7 +3,9 @@
 //! The database may be shared, and reached through a pooler. So every statement names the schema `taskledger`, and
 //! no setting outlives its transaction.
 
+pub mod actions;
 pub mod archive;
+pub mod attachments;
 pub mod audit;
 pub mod changes;
 mod connection;
@@ -19,7 +21,9 @@ pub mod listing;
 pub mod locks;
 mod parameters;
 pub mod plans;
+pub mod projects;
 pub mod read_marks;
+pub mod removal;
 pub mod replies;
 mod schema;
 pub mod search;

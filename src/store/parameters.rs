@@ -1,6 +1,6 @@
 //! Binding values to statements.
 
-use crate::domain::names::{RoleName, TaskId};
+use crate::domain::names::{Project, RoleName, TaskId};
 use sqlx::encode::IsNull;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::{PgArgumentBuffer, PgHasArrayType, PgTypeInfo, PgValueRef};
@@ -64,3 +64,4 @@ macro_rules! stored_as_text {
 
 stored_as_text!(TaskId);
 stored_as_text!(RoleName);
+stored_as_text!(Project);

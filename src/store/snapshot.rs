@@ -52,6 +52,7 @@ impl LedgerState {
 }
 
 /// A task, and the revision of the row that it was read from.
+#[derive(Clone)]
 pub struct TaskRow {
     pub task: Task,
     pub revision: i64,

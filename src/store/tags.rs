@@ -2,9 +2,13 @@
 
 use super::Result;
 use super::changes::TaskChange;
+use super::parameters::column;
+use crate::domain::event::{Change, Event};
 use crate::domain::evidence::commit_prefix;
-use crate::domain::names::{RoleName, TaskId};
+use crate::domain::names::{Project, RoleName, TaskId};
+use crate::domain::projects::placing;
 use crate::domain::task::{State, Task};
+use crate::domain::team::Team;
 use crate::domain::visibility::Visibility;
 use sqlx::PgConnection;
 
@@ -13,7 +17,7 @@ pub(super) const ALL: &str = "";
 /// The tag that no task has.
 const NONE: &str = "none";
 pub(super) const CANCELED: &str = "canceled";
-pub(super) const ROLE_PREFIX: &str = "role:";
+pub(super) const HEIR_PREFIX: &str = "heir:";
 pub(super) const COMMIT_PREFIX: &str = "commit:";
 pub(super) const FOLLOWS_PREFIX: &str = "follows:";
 
@@ -21,18 +25,36 @@ pub(super) const FOLLOWS_PREFIX: &str = "follows:";
 pub(super) fn visible(visibility: &Visibility) -> String {
     match visibility {
         Visibility::All => ALL.into(),
+        Visibility::Project(name, _) => project(name),
         Visibility::TasksOf(name) => role(name),
         Visibility::Nothing => NONE.into(),
     }
 }
 
 pub(super) fn role(name: &RoleName) -> String {
-    format!("{ROLE_PREFIX}{name}")
+    format!("role:{name}")
 }
 
-/// With the event that names the commit, so that naming it again makes another tag.
-fn commit(hash: &str, seq: u32) -> String {
-    format!("{COMMIT_PREFIX}{}#{seq}", commit_prefix(hash))
+pub(super) fn project(name: &Project) -> String {
+    format!("project:{name}")
+}
+
+pub(super) fn of_projects(task: &Task, team: &Team) -> Vec<String> {
+    team.projects_of(&task.participants).into_iter().map(project).collect()
+}
+
+/// For the commits that an event names, and the tasks that it copies from. Each has the event's number, so that naming
+/// one again makes another tag.
+pub(super) fn of_event(event: &Event) -> Vec<String> {
+    let seq = event.seq;
+    let mut tags: Vec<_> =
+        event.commits().iter().map(|hash| format!("{COMMIT_PREFIX}{}#{seq}", commit_prefix(hash))).collect();
+    if let Change::Created(charter) | Change::Amended { charter, .. } = &event.change {
+        tags.extend(
+            charter.terms.parent.iter().chain(&charter.terms.follows).map(|id| format!("{HEIR_PREFIX}{id}#{seq}")),
+        );
+    }
+    tags
 }
 
 /// The owner of a live task changes, and is found through the task's own row.
@@ -58,7 +80,7 @@ fn terms_only_in(task: &Task, other: Option<&Task>) -> Vec<String> {
 }
 
 /// None of them is stored yet, which spares the write a lookup for each.
-pub(super) fn gained(change: &TaskChange) -> Vec<String> {
+pub(super) fn gained(change: &TaskChange, team: &Team) -> Vec<String> {
     let before = change.old();
     let after = &change.after;
     let mut tags = terms_only_in(after, before);
@@ -71,24 +93,44 @@ pub(super) fn gained(change: &TaskChange) -> Vec<String> {
             tags.push(CANCELED.into());
         }
     }
-    tags.extend(after.participants[before.map_or(0, |task| task.participants.len())..].iter().map(role));
-    for (event, _) in &change.events {
-        tags.extend(event.commits().iter().map(|hash| commit(hash, event.seq)));
+    let newcomers = &after.participants[before.map_or(0, |task| task.participants.len())..];
+    if !newcomers.is_empty() {
+        let had = before.map(|task| of_projects(task, team)).unwrap_or_default();
+        tags.extend(of_projects(after, team).into_iter().filter(|tag| !had.contains(tag)));
+        tags.extend(newcomers.iter().map(role));
     }
+    tags.extend(change.events.iter().flat_map(|(event, _)| of_event(event)));
     tags.sort_unstable();
     tags.dedup();
     tags
 }
 
-pub(super) fn lost(change: &TaskChange) -> Vec<String> {
-    change.old().map(|before| terms_only_in(before, Some(&change.after))).unwrap_or_default()
+pub(super) fn may_be_lost(change: &TaskChange) -> bool {
+    let after = &change.after;
+    change.old().is_some_and(|before| {
+        !terms_only_in(before, Some(after)).is_empty()
+            || placing(&before.participants).any(|role| !placing(&after.participants).any(|still| still == role))
+    })
 }
 
-pub(super) async fn drop_lost(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
-    let lost = lost(change);
-    if !lost.is_empty() {
-        let query = sqlx::query("delete from taskledger.tag where tag = any($1) and created_at = $2 and task_id = $3");
-        query.bind(lost).bind(change.after.created_at).bind(&change.after.id).execute(db).await?;
-    }
-    Ok(())
+pub(super) async fn drop_lost(db: &mut PgConnection, change: &TaskChange, team: &Team) -> Result<()> {
+    let Some(before) = change.old().filter(|_| may_be_lost(change)) else { return Ok(()) };
+    let kept = of_projects(&change.after, team);
+    let mut lost = terms_only_in(before, Some(&change.after));
+    lost.extend(of_projects(before, team).into_iter().filter(|tag| !kept.contains(tag)));
+    remove(db, &change.after, lost).await
+}
+
+pub(super) async fn remove(db: &mut PgConnection, task: &Task, tags: Vec<String>) -> Result<()> {
+    let query = sqlx::query("delete from taskledger.tag where tag = any($1) and created_at = $2 and task_id = $3");
+    query.bind(tags).bind(task.created_at).bind(&task.id).execute(db).await.map(drop)
+}
+
+/// For tags that may be stored already.
+pub(super) async fn add(db: &mut PgConnection, tags: &[(String, &Task)]) -> Result<()> {
+    let sql = "insert into taskledger.tag (tag, created_at, task_id)
+        select * from unnest($1::text[], $2::timestamptz[], $3::text[]) on conflict do nothing";
+    let query =
+        sqlx::query(sql).bind(column(tags, |(tag, _)| tag.as_str())).bind(column(tags, |(_, task)| task.created_at));
+    query.bind(column(tags, |(_, task)| &task.id)).execute(db).await.map(drop)
 }

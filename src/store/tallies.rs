@@ -5,6 +5,7 @@ use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::names::TaskId;
 use crate::domain::stats::{Contribution, Tally};
+use crate::domain::team::ADMIN;
 use crate::domain::visibility::Visibility;
 use chrono::{DurationRound, TimeDelta};
 use sqlx::PgConnection;
@@ -59,11 +60,17 @@ pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Resu
     for (tally, stored) in changes.values_mut().zip(stored) {
         tally.add(&stored.as_deref().map(sum_in).unwrap_or_default(), 1);
     }
-    let sql = "insert into taskledger.tally (grouping, is_day, start, audience, name, doc, id)
-        select *, sha256(convert_to(audience || '/' || name, 'UTF8'))
-        from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, audience, name, doc)
+    // A sum that everything was taken back from goes, since its name may be a label that was redacted.
+    let sql = "with sums as (
+            select *, sha256(convert_to(audience || '/' || name, 'UTF8')) as id
+            from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, audience, name, doc)
+        ), emptied as (
+            delete from taskledger.tally t using sums s
+            where s.doc is null and (t.grouping, t.is_day, t.start, t.id) = (s.grouping, s.is_day, s.start, s.id)
+        )
+        insert into taskledger.tally (grouping, is_day, start, audience, name, doc, id) select * from sums where doc is not null
         on conflict (grouping, is_day, start, id) do update set doc = excluded.doc";
-    let docs: Vec<_> = changes.values().map(crate::to_json).collect();
+    let docs: Vec<_> = changes.values().map(|tally| (!tally.is_empty()).then(|| crate::to_json(tally))).collect();
     sqlx::query(sql)
         .bind(groupings)
         .bind(are_days)
@@ -107,14 +114,19 @@ pub async fn sums(
     let sql = "select grouping, name, doc from (
             select * from taskledger.tally where grouping = any($1) and is_day and start >= $3
             union all select * from taskledger.tally where grouping = any($1) and not is_day and start >= $2 and start < $3
-        ) sums where $4 = $5 or $4 in (select $6 || unnest(string_to_array(audience, ' ')))";
+        ) sums where $4::text[] is null or audience = any($4) or array_remove(string_to_array(audience, ' '), $5) && $4";
+    let roles = match visibility {
+        Visibility::All => None,
+        Visibility::Project(_, members) => Some(members.iter().collect()),
+        Visibility::TasksOf(role) => Some(vec![role]),
+        Visibility::Nothing => Some(vec![]),
+    };
     let rows: Vec<(String, String, String)> = sqlx::query_as(sql)
         .bind(groupings)
         .bind(first_minute)
         .bind(first_day)
-        .bind(&tag)
-        .bind(tags::ALL)
-        .bind(tags::ROLE_PREFIX)
+        .bind(roles)
+        .bind(ADMIN)
         .fetch_all(&mut *db)
         .await?;
     let mut sums: BTreeMap<_, Tally> = BTreeMap::new();

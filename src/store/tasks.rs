@@ -92,6 +92,12 @@ pub async fn claimable(db: &mut PgConnection, role: &RoleName, except: &[TaskId]
     sqlx::query_scalar(sql).bind(role).bind(except).bind(limit).fetch_all(db).await
 }
 
+/// The live tasks that have a holder or are being retested.
+pub async fn in_hand(db: &mut PgConnection) -> Result<Vec<TaskId>> {
+    let sql = "select id from taskledger.task where waiting_on is not null and (holder is not null or state = 'READY_FOR_RETEST')";
+    sqlx::query_scalar(sql).fetch_all(db).await
+}
+
 pub async fn has_taken_part(db: &mut PgConnection, role: &RoleName) -> Result<bool> {
     let sql = "select exists (select from taskledger.tag where tag = $1)
         or exists (select from taskledger.task where waiting_on = $2) or exists (select from taskledger.flag where role = $2)";

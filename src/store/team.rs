@@ -2,7 +2,7 @@
 
 use super::schema::FORMAT;
 use super::{Result, documents, tags};
-use crate::domain::names::RoleName;
+use crate::domain::names::{Project, RoleName};
 use crate::domain::scope::Scope;
 use crate::domain::team::{Role, ScopeKind, Team, Token, ToolMeaning};
 use crate::domain::visibility::Visibility;
@@ -26,19 +26,20 @@ pub async fn load(db: &mut PgConnection) -> Result<Team> {
         team_revision: i64,
         roles: Vec<(RoleName, String, Option<String>)>,
         tokens: Vec<(String, String, Vec<u8>)>,
-        scopes: Vec<(String, String, String)>,
-        tools: Vec<(String, String)>,
+        scopes: Vec<(String, String, String, Project)>,
+        tools: Vec<(Project, String, String)>,
     }
     let sql = "select team_revision,
             array(select (name, doc, gate_secret) from taskledger.role) as roles,
             array(select (id, doc, sha256) from taskledger.token) as tokens,
-            array(select (kind, name, doc) from taskledger.scope) as scopes,
-            array(select (name, doc) from taskledger.tool) as tools
+            array(select (kind, name, doc, project) from taskledger.scope) as scopes,
+            array(select (project, name, doc) from taskledger.tool) as tools
         from taskledger.ledger_state";
     let rows: TeamRows = sqlx::query_as(sql).fetch_one(db).await?;
     let mut team = Team { revision: rows.team_revision, ..Team::default() };
     for (name, doc, gate_secret) in rows.roles {
-        let Ok(role) = documents::decode("role", &name, &doc) else { continue };
+        let Ok(mut role) = documents::decode::<Role>("role", &name, &doc) else { continue };
+        role.project = Some(role.project().clone());
         team.gate_secrets.extend(gate_secret.map(|secret| (name.clone(), secret)));
         team.roles.insert(name, role);
     }
@@ -47,21 +48,26 @@ pub async fn load(db: &mut PgConnection) -> Result<Team> {
         team.token_ids.insert(sha256, id.clone());
         team.tokens.insert(id, token);
     }
-    for (kind, name, doc) in rows.scopes {
+    for (kind, name, doc, project) in rows.scopes {
         let scope = documents::decode("scope", &name, &doc).unwrap_or_else(|_| Scope::default().denying(&["*".into()]));
-        team.scopes.insert((kind.parse().expect("the table checks its kinds"), name), scope);
+        let key = (kind.parse().expect("the table checks its kinds"), name);
+        team.scope_projects.insert(key.clone(), project);
+        team.scopes.insert(key, scope);
     }
-    for (name, doc) in rows.tools {
-        team.tools.extend(documents::decode("tool", &name, &doc).ok().map(|meaning| (name, meaning)));
+    for (project, name, doc) in rows.tools {
+        let meaning = documents::decode("tool", &name, &doc).ok();
+        team.tools.entry(project).or_default().extend(meaning.map(|meaning| (name, meaning)));
     }
     Ok(team)
 }
 
-pub async fn put_role(db: &mut PgConnection, name: &RoleName, role: &Role, gate_secret: Option<&String>) -> Result<()> {
+/// As `team` has it.
+pub async fn put_role(db: &mut PgConnection, name: &RoleName, team: &Team) -> Result<()> {
     let sql = "insert into taskledger.role (name, doc, visible_tag, gate_secret) values ($1, $2, $3, $4)
         on conflict (name) do update set doc = $2, visible_tag = $3, gate_secret = $4";
-    let visible_tag = tags::visible(&Visibility::of(name, role));
-    sqlx::query(sql).bind(name).bind(to_json(role)).bind(visible_tag).bind(gate_secret).execute(db).await.map(drop)
+    let visible_tag = tags::visible(&Visibility::of(name, team));
+    let query = sqlx::query(sql).bind(name).bind(to_json(team.role(name))).bind(visible_tag);
+    query.bind(team.gate_secrets.get(name)).execute(db).await.map(drop)
 }
 
 pub async fn delete_role(db: &mut PgConnection, name: &RoleName) -> Result<()> {
@@ -77,14 +83,21 @@ pub async fn delete_token(db: &mut PgConnection, id: &str) -> Result<bool> {
     Ok(sqlx::query("delete from taskledger.token where id = $1").bind(id).execute(db).await?.rows_affected() > 0)
 }
 
-pub async fn put_scope(db: &mut PgConnection, kind: ScopeKind, name: &str, scope: &Scope) -> Result<()> {
-    let sql = "insert into taskledger.scope values ($1, $2, $3) on conflict (kind, name) do update set doc = $3";
-    sqlx::query(sql).bind(<&str>::from(kind)).bind(name).bind(to_json(scope)).execute(db).await.map(drop)
+pub async fn put_scope(
+    db: &mut PgConnection,
+    kind: ScopeKind,
+    name: &str,
+    scope: &Scope,
+    project: &Project,
+) -> Result<()> {
+    let sql = "insert into taskledger.scope (kind, name, doc, project) values ($1, $2, $3, $4)
+        on conflict (kind, name) do update set doc = $3, project = $4";
+    sqlx::query(sql).bind(<&str>::from(kind)).bind(name).bind(to_json(scope)).bind(project).execute(db).await.map(drop)
 }
 
-pub async fn put_tool(db: &mut PgConnection, name: &str, meaning: &ToolMeaning) -> Result<()> {
-    let sql = "insert into taskledger.tool values ($1, $2) on conflict (name) do update set doc = $2";
-    sqlx::query(sql).bind(name).bind(to_json(meaning)).execute(db).await.map(drop)
+pub async fn put_tool(db: &mut PgConnection, project: &Project, name: &str, meaning: &ToolMeaning) -> Result<()> {
+    let sql = "insert into taskledger.tool values ($1, $2, $3) on conflict (project, name) do update set doc = $3";
+    sqlx::query(sql).bind(project).bind(name).bind(to_json(meaning)).execute(db).await.map(drop)
 }
 
 pub async fn delete_scope(db: &mut PgConnection, kind: ScopeKind, name: &str) -> Result<bool> {

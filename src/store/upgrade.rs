@@ -2,7 +2,7 @@
 //! out afresh, and only events ever need converting.
 
 use super::parameters::{column, named_query};
-use super::{Result, documents, flags, team};
+use super::{Result, documents, flags, tags, team};
 use crate::domain::event::{Change, Event};
 use crate::domain::names::TaskId;
 use crate::domain::task::{Route, Task};
@@ -24,8 +24,8 @@ struct History {
 
 pub(super) async fn rebuild(db: &mut PgConnection, from_format: i64) -> Result<()> {
     let team = team::load(db).await?;
-    for (name, role) in &team.roles {
-        team::put_role(db, name, role, team.gate_secrets.get(name)).await?;
+    for name in team.roles.keys() {
+        team::put_role(db, name, &team).await?;
     }
     db.execute("set local enable_seqscan = off; set local jit = off; delete from taskledger.flag").await?;
     let sql = "select id, doc, array(select doc from taskledger.event where task_id = id order by seq) as events
@@ -34,11 +34,13 @@ pub(super) async fn rebuild(db: &mut PgConnection, from_format: i64) -> Result<(
     loop {
         let mut tasks = Vec::new();
         let mut converted = Vec::new();
+        let mut history_tags = Vec::new();
         let before = after.clone();
         let mut rows = sqlx::query_as::<_, History>(sql).bind(&before).bind(TASKS_AT_ONCE).fetch(&mut *db);
         while let Some(history) = rows.try_next().await? {
             // A task whose history is damaged stays as it is.
             if let Ok(events) = documents::events(&history.id, &history.events) {
+                history_tags.push(events.iter().flat_map(tags::of_event).collect::<Vec<_>>());
                 tasks.push(replay(&history, events, from_format, &mut converted));
             }
             after = history.id;
@@ -48,6 +50,11 @@ pub(super) async fn rebuild(db: &mut PgConnection, from_format: i64) -> Result<(
             return Ok(());
         }
         store(db, &tasks, &converted, &team).await?;
+        let mut tagged = Vec::new();
+        for (task, own) in tasks.iter().zip(history_tags) {
+            tagged.extend(own.into_iter().chain(tags::of_projects(task, &team)).map(|tag| (tag, task)));
+        }
+        tags::add(db, &tagged).await?;
     }
 }
 
@@ -110,8 +117,9 @@ async fn store(db: &mut PgConnection, tasks: &[Task], converted: &[Event], team:
             from unnest($event_tasks::text[], $seqs::int[], $event_docs::text[]) new(task_id, seq, doc)
             where (event.task_id, event.seq) = (new.task_id, new.seq)
         )
-        update taskledger.task set doc = new.doc, holder = new.holder, timer_at = new.timer_at
-        from unnest($ids::text[], $docs::text[], $holders::text[], $timers::timestamptz[]) new(id, doc, holder, timer_at)
+        update taskledger.task set doc = new.doc, holder = new.holder, timer_at = new.timer_at, kept_since = new.kept_since
+        from unnest($ids::text[], $docs::text[], $holders::text[], $timers::timestamptz[], $kept_since::timestamptz[])
+            new(id, doc, holder, timer_at, kept_since)
         where task.id = new.id";
     named_query!(
         SQL,
@@ -121,6 +129,7 @@ async fn store(db: &mut PgConnection, tasks: &[Task], converted: &[Event], team:
         ids = column(tasks, |task| &task.id),
         docs = column(tasks, to_json),
         holders = column(tasks, Task::seat_key),
+        kept_since = column(tasks, Task::kept_since),
         timers = column(tasks, |task| task.next_timer(team)),
     )
     .execute(&mut *db)

@@ -17,20 +17,28 @@ async fn every_route_has_an_authorization_case() {
         ("holder", app.backend.clone()),
         ("human", app.admin.role("database-agent", json!({"kind": "human"})).await),
         ("admin", app.admin.clone()),
+        ("b-human", app.admin.role("b-human", json!({"kind": "human", "project": "b"})).await),
+        ("b-reader", app.admin.role("b-reader", json!({"reads_all": true, "project": "b"})).await),
+        ("b-ci", app.admin.role("b-ci", json!({"kind": "ci", "project": "b"})).await),
     ];
     let mut table = format!(
-        "{:<52}{}\n",
+        "{:<60}{}\n",
         "task: IN_PROGRESS",
         callers.iter().map(|(name, _)| format!("{name:<9}")).collect::<String>()
     );
     for (row, operation) in OPERATIONS.iter().enumerate() {
-        let mut line = format!("{:<52}", format!("{} {}", operation.method, operation.path));
+        let mut line = format!("{:<60}", format!("{} {}", operation.method, operation.path));
         for (name, caller) in &callers {
             let id = format!("t{row}-{name}");
             let mut body = operation.example_body().unwrap_or(json!({}));
             if operation.path.contains("{task_id}") || operation.name == "authorize" {
                 app.frontend.create(&id, packet("backend-agent", json!({}))).await.ok();
                 app.backend.note(&id, "accept", json!({"expected_version": 2, "transition": "IN_PROGRESS"})).await.ok();
+            }
+            let mut attachment = String::new();
+            if operation.path.contains("{attachment_id}") {
+                let attached = app.backend.post_text(&format!("/tasks/{id}/attachments?name=log"), "a line").await;
+                attachment = attached.ok()["id"].as_str().unwrap().into();
             }
             let fields = body.as_object_mut().unwrap();
             fields.retain(|field, _| !["actor", "from_role"].contains(&field.as_str()));
@@ -51,6 +59,7 @@ async fn every_route_has_an_authorization_case() {
             let filled = [
                 ("{task_id}", id.as_str()),
                 ("{handoff_id}", "handoff-1"),
+                ("{attachment_id}", &attachment),
                 ("{name}", "spare"),
                 ("{kind}", "user"),
                 ("{id}", "x"),
@@ -60,11 +69,15 @@ async fn every_route_has_an_authorization_case() {
             let request = match operation.name {
                 "report" => caller.request("POST", "/reports?commit=abcdef0&name=job").body("1..0"),
                 "reports" => caller.request("GET", "/reports?commit=abcdef0"),
+                "attach" => caller.request("POST", &format!("{path}?name=log")).body("a line"),
+                "token revoke-user" => caller.request("DELETE", "/tokens?user=x"),
                 "claim" => caller.request("POST", "/claim"),
                 _ => caller.request(operation.method, &path).json(&body),
             };
             let status = Reply::of(request).await.status;
             assert!(*name != "nobody" || status == 401, "{path} is open");
+            let is_on_task = operation.path.contains("{task_id}");
+            assert!(!(name.starts_with("b-") && is_on_task) || status >= 403, "{path} is open to another project");
             write!(line, "{status:<9}").unwrap();
         }
         writeln!(table, "{}", line.trim_end()).unwrap();

@@ -13,7 +13,7 @@ fn with_cookie_of(reply: &Reply, url: &str) -> Agent {
 }
 
 /// A signed-in browser, and its CSRF token.
-async fn sign_in(agent: &Agent) -> (Agent, String) {
+pub async fn sign_in(agent: &Agent) -> (Agent, String) {
     let browser = with_cookie_of(
         &submit(&Agent::new(&agent.url, ""), "/board/login", &[("token", &agent.token)]).await,
         &agent.url,

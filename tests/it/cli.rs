@@ -102,8 +102,10 @@ async fn others_text_cannot_steer_the_terminal() {
 #[tokio::test]
 async fn every_operation_has_a_subcommand_with_an_example_and_completions() {
     let shell = Shell::of(&Agent::new("", ""));
-    let script: String =
-        OPERATIONS.iter().map(|operation| format!("taskledger {} --help &&", operation.name)).collect();
+    let script: String = OPERATIONS
+        .iter()
+        .map(|operation| format!("taskledger {} --help &&", operation.name.replace("revoke-user", "revoke --user x")))
+        .collect();
     assert_eq!(shell.run(&format!("{script} true")).await.ok().matches("Example:").count(), OPERATIONS.len());
     assert!(shell.run("taskledger completions bash").await.ok().contains("--criteria-met"));
 }

@@ -67,10 +67,30 @@ async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
         "echo x > a.rs",
         "cat <<EOF >> new.rs\nx\nEOF",
         "sed -i s/a/b/ a.rs",
+        "sed -i s/a/b/ *.rs",
+        "for f in *.rs; do sed -i s/a/b/ $f; done",
+        "git ls-files | xargs sed -i s/a/b/",
+        "git ls-files | xargs rm",
+        "find . -name '*.rs' -delete",
+        "cp -t . /tmp/x",
+        "git checkout .",
+        "git checkout -f main",
+        "git pull --rebase",
+        "git branch -D old",
+        "cd /tmp && ls; cd -; rm a.rs",
+        "pushd /tmp; popd; rm a.rs",
         "git commit -m 'do not git push'",
         "cd /tmp && rm $HOME/shop/a.rs",
     ];
-    let tests = ["cargo +nightly test", "uv run python -m pytest -x", "npm run test:unit", "./gradlew clean test"];
+    let tests = [
+        "cargo +nightly test",
+        "python3.11 -m pytest",
+        "yarn jest",
+        "cargo t",
+        "uv run python -m pytest -x",
+        "npm run test:unit",
+        "./gradlew clean test",
+    ];
     let elsewhere = ["cat ../other/.git/HEAD", "(cd ../other; git log)"];
     for (need, commands) in [
         ("git_push", &pushes[..]),
@@ -92,6 +112,11 @@ async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
         "git log --grep push 2>&1 > /dev/null",
         "(cd ../other); cat a.rs > /tmp/copy",
         "kubectl get pods",
+        "git stash list; git apply --check /tmp/x; git clean -n; git checkout main",
+        "t=$(mktemp); git diff > $t",
+        "mkdir -m 700 /tmp/scratch; perl -Mstrict -ne print a.rs; sed -i s/a/b/ /tmp/*.txt",
+        "command -v pytest; npm install testcontainers",
+        "unset TASKLEDGER_ADMIN_TOKEN",
         "cat <<EOF\ngit push\nEOF",
     ] {
         assert_eq!(running(&shell, "one", harmless).await.ok(), "", "{harmless}");
@@ -147,7 +172,10 @@ async fn a_busy_session_keeps_its_lease_and_one_that_lost_its_task_is_told() {
     app.pass(1801).await;
     app.backend.post("/claim", json!({})).await.ok();
     running(&shell, "one", "true").await.failed(2, "You no longer hold the task `t`: another agent has taken it over");
-    running(&shell, "one", "true").await.ok();
+    running(&shell, "one", "cat a.rs").await.ok();
+    running(&shell, "one", "git push").await.failed(2, "git_push");
+    hook(&shell, "one", json!({"hook_event_name": "Stop"})).await.ok();
+    running(&shell, "one", "git push").await.ok();
 }
 
 #[tokio::test]

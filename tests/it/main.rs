@@ -2,6 +2,7 @@
 
 mod a2a;
 mod access;
+mod attachments;
 mod authority;
 mod awaiting;
 mod board;
@@ -25,7 +26,9 @@ mod loopholes;
 mod mcp;
 mod model;
 mod pack;
+mod projects;
 mod record;
+mod removal;
 mod replicas;
 mod reports;
 mod runner;

@@ -9,7 +9,7 @@ fn request(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 }
 
-async fn rpc(agent: &Agent, method: &str, params: Value) -> Reply {
+pub async fn rpc(agent: &Agent, method: &str, params: Value) -> Reply {
     agent
         .with("accept", "application/json, text/event-stream")
         .with("mcp-protocol-version", "2025-11-25")

@@ -144,7 +144,15 @@ async fn the_lease_is_kept_a_command_may_move_the_task_itself_and_a_failed_retes
     ended(runner(&shell, "--once", &format!("grep -q 'Still slow' && {SUBMITS}"))).await.ok();
     assert_eq!(
         app.event_types(TASK).await[4..],
-        ["result_submitted", "usage_reported", "retest_failed", "result_submitted", "usage_reported"]
+        [
+            "result_submitted",
+            "usage_reported",
+            "recorded",
+            "retest_failed",
+            "result_submitted",
+            "usage_reported",
+            "recorded"
+        ]
     );
 }
 

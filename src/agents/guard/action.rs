@@ -2,6 +2,7 @@
 
 use super::shell::{self, Command};
 use crate::agents::config_files::SERVER;
+use crate::doors::mcp::PATH_ARGUMENT;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -64,6 +65,9 @@ impl Action {
             }
             "webfetch" | "web_fetch" => action.browses = true,
             _ => action.other_tool = Some(plain_tool_name(tool)),
+        }
+        if action.calls_ledger() && input[PATH_ARGUMENT].is_string() {
+            action.reads.push(path());
         }
         action
     }

@@ -6,7 +6,7 @@ use crate::agents::checkout::{Checkout, resolved};
 use crate::client::git::git;
 use crate::domain::team::ToolMeaning;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const REPO_READ: &str = "repo_read";
 pub const PATCH_WRITE: &str = "patch_write";
@@ -28,6 +28,9 @@ pub const TEST_COMMANDS: &[&str] = &[
     "phpunit",
     "ctest",
     "cargo test",
+    "cargo t",
+    "yarn *est",
+    "pnpm *est",
     "cargo nextest",
     "go test",
     "gotestsum",
@@ -69,6 +72,7 @@ pub const GIT_WRITES: &[&str] = &[
     "commit",
     "merge",
     "mv",
+    "pull",
     "rebase",
     "reset",
     "restore",
@@ -87,7 +91,6 @@ pub const GIT_READS: &[&str] = &[
     "grep",
     "log",
     "ls-files",
-    "pull",
     "remote",
     "rev-parse",
     "show",
@@ -96,6 +99,8 @@ pub const GIT_READS: &[&str] = &[
 ];
 const READERS: &[&str] =
     &["cat", "head", "tail", "less", "nl", "wc", "diff", "sed", "awk", "grep", "rg", "find", "ls", "tree"];
+/// What follows their `install` is a package's name, whatever it looks like.
+const PACKAGE_MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
 const BROWSERS: &[&str] = &["playwright", "puppeteer", "chrome", "browser"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -150,10 +155,31 @@ fn runs(pattern: &str, command: &Command) -> bool {
     let mut words = command.words.iter();
     let mut program = words.next().map_or("", |word| file_name(word));
     let Some(wanted_program) = wanted.next().map(file_name) else { return false };
-    if !fits(wanted_program, program) && ["python", "python3", "node", "ruby"].contains(&program) {
+    if ["install", "add", "i"]
+        .iter()
+        .any(|verb| command.words.get(1).is_some_and(|word| word == verb) && !pattern.contains(verb))
+        && PACKAGE_MANAGERS.contains(&program)
+    {
+        return false;
+    }
+    if !fits(wanted_program, program) && ["python", "node", "ruby"].contains(&super::shell::unversioned(program)) {
         program = words.next().map_or("", |script| file_name(script));
     }
     fits(wanted_program, program) && wanted.all(|wanted| words.any(|word| fits(wanted, word)))
+}
+
+/// Whether a git subcommand that can either look or change does the second, given the words after it.
+fn git_changes_files(subcommand: &str, rest: &[&str], folder: &Path) -> bool {
+    let has = |wanted: &[&str]| rest.iter().any(|word| wanted.contains(word));
+    match subcommand {
+        "checkout" => has(&["--", "-f", "--force", "-p"]) || rest.iter().any(|word| folder.join(word).exists()),
+        "switch" => has(&["-f", "--force", "--discard-changes"]),
+        "branch" => has(&["-d", "-D", "--delete", "-f", "--force", "-m", "-M"]),
+        "stash" => !matches!(rest.first(), Some(&("list" | "show"))),
+        "apply" => has(&["--apply"]) || !has(&["--check", "--stat", "--numstat"]),
+        "clean" | "add" | "rm" | "mv" => !has(&["-n", "-nd", "-ndx", "--dry-run"]),
+        other => GIT_WRITES.contains(&other),
+    }
 }
 
 impl Needs<'_> {
@@ -182,14 +208,37 @@ impl Needs<'_> {
 
     fn of_command(&mut self, command: &Command) {
         let paths = || command.operands().map(|word| command.folder.join(word));
+        let value_of = |option: &str| {
+            command.words.iter().skip_while(|word| *word != option).nth(1).map(|word| command.folder.join(word))
+        };
         let edits_in_place = command.words.iter().any(|word| {
-            word.starts_with("--in-place") || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
+            let letters = word.strip_prefix('-').unwrap_or_default().chars();
+            word.starts_with("--in-place")
+                || letters
+                    .take_while(|letter| letter.is_ascii_alphanumeric() && !"MmI".contains(*letter))
+                    .any(|letter| letter == 'i')
         });
+        // Files that come from a pattern, a loop or a pipe are taken to be in the folder.
+        let or_here = |named: Vec<PathBuf>| if named.is_empty() { vec![command.folder.clone()] } else { named };
         let written: Vec<_> = match command.program() {
             "git" => return self.of_git(command, true),
-            "tee" | "touch" | "rm" | "rmdir" | "mv" | "mkdir" => paths().collect(),
-            "cp" | "ln" | "install" | "rsync" | "truncate" | "chmod" => paths().next_back().into_iter().collect(),
-            "sed" | "perl" if edits_in_place => paths().filter(|path| path.is_file()).collect(),
+            "rm" => or_here(paths().collect()),
+            "tee" | "touch" | "rmdir" | "mv" | "mkdir" => {
+                paths().filter(|path| Some(path) != value_of("-m").as_ref()).collect()
+            }
+            "cp" | "ln" | "install" => value_of("-t").or(paths().next_back()).into_iter().collect(),
+            "rsync" | "truncate" | "chmod" => paths().next_back().into_iter().collect(),
+            "sed" | "perl" if edits_in_place => {
+                let last = paths().skip(1).last();
+                or_here(paths().filter(|path| path.is_file()).chain(last).collect())
+            }
+            "find" if command.words.iter().any(|word| word == "-delete") => or_here(
+                command.words[1..]
+                    .iter()
+                    .take_while(|word| !word.starts_with('-'))
+                    .map(|word| command.folder.join(word))
+                    .collect(),
+            ),
             "patch" | "apply_patch" => vec![command.folder.clone()],
             _ => vec![],
         };
@@ -225,9 +274,12 @@ impl Needs<'_> {
             "subtree" | "lfs" | "submodule" if words.clone().any(|word| word.split(' ').any(|word| word == "push")) => {
                 self.add_or_anywhere(GIT_PUSH, &folder)
             }
-            "checkout" if words.any(|word| word == "--") => self.add_in_repository(PATCH_WRITE, &folder),
-            known if GIT_WRITES.contains(&known) => self.add_in_repository(PATCH_WRITE, &folder),
-            known if GIT_READS.contains(&known) || !follows_alias => self.add_in_repository(REPO_READ, &folder),
+            known if git_changes_files(known, &words.collect::<Vec<_>>(), &folder) => {
+                self.add_in_repository(PATCH_WRITE, &folder)
+            }
+            known if GIT_READS.contains(&known) || GIT_WRITES.contains(&known) || !follows_alias => {
+                self.add_in_repository(REPO_READ, &folder)
+            }
             unknown => {
                 let alias = git(&folder, &["config", &format!("alias.{unknown}")]).unwrap_or(unknown.into());
                 for part in alias.trim_start_matches('!').split(['&', ';', '|']) {

@@ -38,6 +38,11 @@ pub async fn check(action: &Action, session: Option<&Session>, project: Option<&
     }
 }
 
+/// Why this file may not be read, if it is one of the ledger's secrets.
+pub fn check_reading(path: &Path) -> Option<String> {
+    secrets::check(&Action { reads: vec![std::path::absolute(path).ok()?], ..Action::default() })
+}
+
 struct Guard<'a> {
     session: &'a Session,
     action: &'a Action,

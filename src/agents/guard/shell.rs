@@ -33,7 +33,6 @@ const WRAPPERS: &[(&str, &[&str])] = &[
     ("bundle exec", &[]),
     ("pnpm exec", &[]),
     ("python -m", &[]),
-    ("python3 -m", &[]),
 ];
 
 #[derive(Debug, Clone)]
@@ -45,6 +44,11 @@ pub struct Command {
 
 pub fn file_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
+}
+
+/// `python` for `python3.12`.
+pub fn unversioned(program: &str) -> &str {
+    program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }
 
 pub fn with_home(word: &str) -> String {
@@ -70,9 +74,12 @@ impl Command {
         let start = match self.program() {
             "find" => after(&["-exec", "-execdir"])? + 1,
             "taskledger" => after(&["--"])? + 1,
+            "command" if after(&["-v", "-V"]) == Some(1) => return None,
             program => {
                 let is_this = |name: &str| match name.split_once(' ') {
-                    Some((first, second)) => first == program && self.words.get(1).is_some_and(|word| word == second),
+                    Some((first, second)) => {
+                        first == unversioned(program) && self.words.get(1).is_some_and(|word| word == second)
+                    }
                     None => name == program,
                 };
                 let (name, valued) = WRAPPERS.iter().find(|(name, _)| is_this(name))?;
@@ -89,12 +96,14 @@ impl Command {
 
 pub fn read(script: &str, action: &mut Action) {
     let folder = action.folder.clone();
-    Reader { action, folder, variables: HashMap::new(), inputs: vec![], nesting: 0 }.script(script);
+    Reader { action, folder, earlier_folders: vec![], variables: HashMap::new(), inputs: vec![], nesting: 0 }
+        .script(script);
 }
 
 struct Reader<'a> {
     action: &'a mut Action,
     folder: PathBuf,
+    earlier_folders: Vec<PathBuf>,
     variables: HashMap<String, String>,
     /// Text that may be fed to a shell: here-documents, and what is echoed.
     inputs: Vec<String>,
@@ -148,6 +157,7 @@ impl Reader<'_> {
                     self.variables.insert(source[name.byte_range()].into(), self.word(*value, source));
                 }
             }
+            "variable_name" if node.parent().is_some_and(|parent| parent.kind() == "unset_command") => {}
             "variable_name" => self.action.variables.push(source[node.byte_range()].into()),
             "file_redirect" => {
                 let Some(&target) = field("destination").first().filter(|target| target.kind() != "number") else {
@@ -177,7 +187,11 @@ impl Reader<'_> {
             self.action.commands.push(command.clone());
             let rest = &command.words[1..];
             match command.program() {
+                "popd" | "cd" if command.program() == "popd" || rest == ["-"] => {
+                    self.folder = self.earlier_folders.pop().unwrap_or(command.folder)
+                }
                 "cd" | "pushd" => {
+                    self.earlier_folders.push(self.folder.clone());
                     self.folder = self.folder.join(command.operands().next().cloned().unwrap_or(with_home("~")))
                 }
                 "eval" => self.script(&rest.join(" ")),
@@ -204,6 +218,9 @@ impl Reader<'_> {
         match node.kind() {
             "command_name" | "concatenation" => parts(),
             "word" => with_home(&text.replace('\\', "")),
+            "command_substitution" if matches!(text, "$(mktemp)" | "$(mktemp -d)") => {
+                std::env::temp_dir().join("tmp").display().to_string()
+            }
             "raw_string" | "ansi_c_string" => text.trim_start_matches('$').trim_matches('\'').into(),
             "string" => {
                 let mut word = String::new();

@@ -1,5 +1,6 @@
 //! Finding an agent's answer in what it printed, wherever it put it.
 
+use crate::domain::evidence::COMMIT;
 use serde_json::{Map, Value};
 
 pub const COMMANDS: [&str; 9] =
@@ -11,6 +12,19 @@ const MAX_ENVELOPES: usize = 4;
 pub struct Answer {
     pub command: &'static str,
     pub body: Map<String, Value>,
+}
+
+impl Answer {
+    pub fn submits_commit(&self) -> bool {
+        let mut artifacts = self.body.get("artifacts").and_then(Value::as_array).into_iter().flatten();
+        self.command == "submit-result" && artifacts.any(|artifact| artifact["type"] == COMMIT)
+    }
+}
+
+/// Why the last thing that starts like an answer is none.
+fn fault_in(output: &str) -> Option<serde_json::Error> {
+    let start = output[..output.rfind("\"command\"")?].rfind('{')?;
+    serde_json::Deserializer::from_str(&output[start..]).into_iter::<Value>().next()?.err()
 }
 
 /// The last answer in `output`. One that the prompt holds is an example or someone else's text, echoed.
@@ -27,7 +41,10 @@ pub fn find(output: &str, prompt: &str) -> Result<Answer, String> {
     found.retain(|fields| !is_echo(fields));
     match found.iter().rev().find_map(as_answer) {
         Some(answer) => Ok(answer),
-        None if found.is_empty() => Err("it printed none, and its last line is not a JSON object.".into()),
+        None if found.is_empty() => Err(match fault_in(output) {
+            Some(fault) => format!("it is not valid JSON: {fault}."),
+            None => "it printed none, and its last line is not a JSON object.".into(),
+        }),
         None => Err(format!("`command` must be one of {}.", COMMANDS.join(", "))),
     }
 }

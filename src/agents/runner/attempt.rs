@@ -22,9 +22,14 @@ use tokio::time::sleep;
 pub const TRY_LATER: u8 = 75;
 const TAIL_CHARS: usize = 2000;
 
-/// How programs say that an account has run out for now.
+/// How programs say that an account has run out for now, in words that a failing test would not use.
 static OUT_OF_QUOTA: LazyLock<Regex> = LazyLock::new(|| {
-    let phrases = r"(?i)usage limit|(hit|reached) your [\w -]*limit|limit reached|rate[ _]limit(ed|_error| exceeded| reached)|quota exceeded|(exceeded|exhausted) your [\w ]*(quota|capacity)|insufficient_quota|resource_exhausted|too many requests|overloaded_error|(error|status):? (429|529)\b|\((429|529)\)";
+    let phrases = r"(?i)usage limit|you('ve| have) (hit|reached) your [\w -]*limit|(hour|daily|weekly|session) limit reached|(exceeded|exhausted) your [\w ]*(quota|capacity)|insufficient_quota|rate_limit_error|overloaded_error|API error:? (429|529)\b";
+    Regex::new(phrases).expect("the phrases are valid")
+});
+/// These count only in the error that an agent program itself reports.
+static THROTTLED: LazyLock<Regex> = LazyLock::new(|| {
+    let phrases = r"(?i)rate[ _]limit|quota exceeded|resource_exhausted|too many requests|(error|status):? (429|529)\b|\((429|529)\)";
     Regex::new(phrases).expect("the phrases are valid")
 });
 
@@ -40,6 +45,10 @@ pub enum Ending {
 pub struct Attempt {
     pub ending: Ending,
     pub outcome: Outcome,
+    /// All that it printed, on both streams.
+    pub printed: String,
+    /// It changed tracked files and did not commit them, and can still be asked to.
+    pub leaves_edits: bool,
     err: String,
     exit_code: Option<i32>,
     seconds: f64,
@@ -62,14 +71,19 @@ impl Attempt {
     }
 
     pub fn wants_to_try_later(&self) -> bool {
+        let is_throttled = self.outcome.error.as_ref().is_some_and(|error| THROTTLED.is_match(error));
         matches!(self.ending, Ending::Failed(_))
-            && (self.exit_code == Some(TRY_LATER.into()) || OUT_OF_QUOTA.is_match(&self.cause()))
+            && (self.exit_code == Some(TRY_LATER.into()) || is_throttled || OUT_OF_QUOTA.is_match(&self.cause()))
+    }
+
+    /// The end of its answer, or of its standard error if it gave none.
+    pub fn said(&self, chars: usize) -> &str {
+        tail(if self.outcome.text.trim().is_empty() { &self.err } else { &self.outcome.text }, chars)
     }
 
     /// The body of its `usage`.
     pub fn usage(&self, task_id: &str) -> Value {
-        let output =
-            if self.ending == Ending::Finished { tail(&self.outcome.text, TAIL_CHARS).into() } else { self.cause() };
+        let output = if self.ending == Ending::Finished { self.said(TAIL_CHARS).into() } else { self.cause() };
         json!({
             "task_id": task_id, "seconds": self.seconds, "exit_code": self.exit_code, "tokens": self.outcome.usage.tokens,
             "cost": self.outcome.usage.cost, "output": Some(output).filter(|output| !output.is_empty()),
@@ -166,7 +180,16 @@ impl Place<'_> {
         };
         let seconds = started.elapsed().as_secs_f64();
         let Printed { out, err } = process.finish().await;
-        Ok(Attempt { ending, outcome: Outcome { text: out, ..Outcome::default() }, err, exit_code, seconds })
+        let printed = [out.as_str(), &err].join(if err.is_empty() { "" } else { "\n--- standard error ---\n" });
+        Ok(Attempt {
+            ending,
+            printed,
+            leaves_edits: false,
+            outcome: Outcome { text: out, ..Outcome::default() },
+            err,
+            exit_code,
+            seconds,
+        })
     }
 
     fn sandbox(&self) -> Result<Vec<String>> {

@@ -7,7 +7,8 @@ use super::progress::Progress;
 use super::worktree::Worktree;
 use crate::api::shape::loosen_members;
 use crate::api::views::TaskView;
-use crate::client::render;
+use crate::client::{Sending, render};
+use crate::domain::attachment::MAX_ATTACHMENT_BYTES;
 use crate::domain::evidence::Evidence;
 use crate::domain::names::TaskId;
 use crate::domain::pack::Pack;
@@ -112,6 +113,7 @@ impl Runner {
             match &attempt.ending {
                 Ending::Finished => worktree.mark_prepared()?,
                 Ending::Failed(how) | Ending::Stopped(how) => {
+                    self.attach_output(&attempt, pack).await;
                     return Ok(Turn::Unanswered(format!(
                         "The worktree's set-up did not work. {how} {}",
                         attempt.cause()
@@ -120,7 +122,8 @@ impl Runner {
             }
         }
         let prompt = pack.markdown() + &how_to_answer(pack.state);
-        let first = place.run_agent(prompt.clone(), limit, &mut progress).await?;
+        let mut first = place.run_agent(prompt.clone(), limit, &mut progress).await?;
+        first.leaves_edits = worktree.is_some_and(Worktree::has_uncommitted_edits);
         let fault = match self.conclude(&first, &prompt, pack, &mut progress).await? {
             Turn::Unanswered(fault) if first.ending == Ending::Finished && !self.stop.is_cancelled() => fault,
             turn => return Ok(turn),
@@ -160,7 +163,26 @@ impl Runner {
         if let Err(refusal) = self.client.call_patiently::<Value>("usage", attempt.usage(&pack.task_id)).await {
             eprintln!("{}: its usage was not recorded. {refusal}", pack.task_id);
         }
+        self.attach_output(attempt, pack).await;
         turn
+    }
+
+    async fn attach_output(&self, attempt: &Attempt, pack: &Pack) {
+        let output = masked(&attempt.printed);
+        if output.trim().is_empty() {
+            return;
+        }
+        let end = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_ATTACHMENT_BYTES as usize))..];
+        let arguments = [
+            ("task_id", json!(pack.task_id)),
+            ("name", json!(format!("run-{}.log", pack.seq))),
+            ("run_output", json!(true)),
+        ];
+        let arguments = arguments.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        let sending = Sending { arguments, upload: Some(end.to_owned().into()), idempotency_key: None };
+        if let Err(refusal) = self.client.send(named("attach"), sending).await {
+            eprintln!("{}: its output was not attached. {refusal}", pack.task_id);
+        }
     }
 
     async fn judge(&self, attempt: &Attempt, prompt: &str, pack: &Pack, progress: &mut Progress<'_>) -> Result<Turn> {
@@ -176,7 +198,7 @@ impl Runner {
             eprintln!("{id}: the run is over, since {how}.");
             return Ok(Turn::Done);
         }
-        let said = tail(&attempt.outcome.text, ANSWER_CHARS_KEPT);
+        let said = attempt.said(ANSWER_CHARS_KEPT);
         let unusable = |why: String| {
             let last_line = excerpt(said.lines().next_back().unwrap_or_default());
             Turn::Unanswered(format!("The command's answer is unusable: {why} It was: {last_line}\n{said}"))
@@ -184,6 +206,9 @@ impl Runner {
         // A script's exit code is its own word on its work. A program's says only how it shut down.
         let is_disowned = matches!(attempt.ending, Ending::Failed(_)) && self.work.agent.is_none();
         Ok(match (answer, &attempt.ending) {
+            (Ok(answer), Ending::Finished) if attempt.leaves_edits && answer.submits_commit() => {
+                unusable("its commit lacks edits that are still in the worktree. Commit or undo them.".into())
+            }
             (Ok(answer), _) if !is_disowned => {
                 self.send(answer, id, progress.version).await.map_or_else(unusable, |()| Turn::Done)
             }

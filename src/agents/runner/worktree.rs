@@ -175,12 +175,30 @@ impl Worktree {
         let read_only = (self.checkout.worktrees().into_iter().filter(|top| top != root))
             .chain([worktrees_folder(&self.checkout.main()), root.join(".git"), git_folder.join("commondir")])
             .chain(
-                ["HEAD", "index", "config", "hooks", "info", "modules", "worktrees", "packed-refs", "refs/heads"]
-                    .map(shared),
+                [
+                    "HEAD",
+                    "index",
+                    "config",
+                    "hooks",
+                    "info",
+                    "modules",
+                    "worktrees",
+                    "packed-refs",
+                    "refs/heads",
+                    "refs/stash",
+                    "logs/refs/stash",
+                ]
+                .map(shared),
             );
         let mut rules: Rules = read_only.map(|path| (path, Access::ReadOnly)).collect();
         rules.extend([common_folder, &own_branches, git_folder, root].map(|path| (path.clone(), Access::Writable)));
         Ok(rules)
+    }
+
+    pub fn has_uncommitted_edits(&self) -> bool {
+        let status =
+            git(&self.checkout.root, &["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=all"]);
+        status.is_ok_and(|changes| !changes.is_empty())
     }
 
     /// While its task is live, ignored files count as work too.

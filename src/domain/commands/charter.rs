@@ -119,7 +119,10 @@ impl Draft<'_> {
                 field.clone_from(sent);
             }
         }
-        self.world.team.require_worker("verifier", sent.verifier.as_ref().unwrap_or(&charter.terms.verifier))?;
+        match &sent.verifier {
+            Some(verifier) => self.may_bring_in("verifier", verifier)?,
+            None => self.world.team.require_worker("verifier", &charter.terms.verifier)?,
+        }
         for key in sent.labels.iter().flat_map(|labels| labels.keys()) {
             if key.is_empty() || key.contains(['=', ':']) || check_format("line", key).is_err() {
                 return Err(Refusal::invalid(

@@ -74,7 +74,7 @@ impl Draft<'_> {
     /// A human's ruling, so none of the guards on `offer` apply.
     pub(super) fn reassign(&mut self, packet: &Packet) -> Result<()> {
         let to_role = packet.to_role.as_ref().expect("`check_form` requires it");
-        self.world.team.require_worker("to_role", to_role)?;
+        self.may_bring_in("to_role", to_role)?;
         self.stage(packet.lists.entries())?;
         self.stage_reason(packet, to_role);
         self.hand_over(packet, to_role, self.caller.role.clone());
@@ -113,7 +113,8 @@ impl Draft<'_> {
 
     fn check_target(&mut self, to_role: &RoleName) -> Result<()> {
         let team = self.world.team;
-        let may_offer = |role: &&RoleName| self.route_to(role) != Route::Onward || self.owner_role().lists_target(role);
+        let may_offer =
+            |role: &&RoleName| self.route_to(role) != Route::Onward || team.lists_target(&self.task.owner, role);
         if !team.is_worker(to_role) {
             return Err(unknown_role("to_role", to_role, team.workers().filter(may_offer)));
         }

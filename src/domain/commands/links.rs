@@ -43,6 +43,7 @@ impl Draft<'_> {
                 );
                 return Err(Code::IllegalTransition.because(detail));
             }
+            permit::is_kept(followed)?;
             inherit(charter, followed);
             charter.terms.follows = Some(id.clone());
         }

@@ -96,6 +96,7 @@ impl<'a> Draft<'a> {
             }
             Command::Claim => self.claim()?,
             Command::Record(additions) => self.record(additions)?,
+            Command::Attach { artifact, is_run_output } => self.attach(artifact, *is_run_output)?,
             Command::Message(message) => self.message(message)?,
             Command::Usage(spending) => self.report_usage(spending)?,
             Command::Heartbeat => self.heartbeat()?,
@@ -139,27 +140,10 @@ impl<'a> Draft<'a> {
 
     fn emit_as(&mut self, actor: &Caller, change: Change) {
         let Staged { entries, retired, sentiment, .. } = std::mem::take(&mut self.staged);
-        let mut event = Event {
-            task_id: self.task.id.clone(),
-            seq: self.task.seq + 1,
-            version: 0,
-            change,
-            actor: actor.role.clone(),
-            human: actor.is_human(),
-            token_id: actor.seat.token_id.clone(),
-            instance: actor.seat.instance.clone(),
-            user: actor.user.clone(),
-            at: self.world.now,
-            from_state: (self.task.seq > 0).then(|| self.task.state()),
-            state: self.task.state(),
-            traceparent: self.request.traceparent.clone(),
-            entries,
-            retired,
-            sentiment,
-        };
-        self.task.apply(&event);
-        event.version = self.task.version;
-        event.state = self.task.state();
+        let traceparent = self.request.traceparent.clone();
+        let event =
+            Event { traceparent, entries, retired, sentiment, ..self.task.next_event(change, actor, self.world.now) };
+        let event = self.task.undergo(event);
         let news_for = event.news_for(&self.task);
         self.events.push((event, news_for));
     }
@@ -215,6 +199,15 @@ impl<'a> Draft<'a> {
     fn named(&self, id: &TaskId) -> Result<&'a Task> {
         let task = self.world.facts.named.of(id).as_ref();
         task.filter(|task| self.caller.visibility.admits(task)).ok_or_else(|| Refusal::no_task(id))
+    }
+
+    fn may_bring_in(&self, field: &str, role: &RoleName) -> Result<()> {
+        let team = self.world.team;
+        if self.task.has_participant(role) {
+            team.require_worker(field, role)
+        } else {
+            team.require_known(&self.caller.role, field, role)
+        }
     }
 
     fn accepted(&self) -> Change {

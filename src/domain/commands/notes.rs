@@ -3,7 +3,8 @@
 use super::Draft;
 use crate::domain::command::{Additions, Dismiss, Message, Spending};
 use crate::domain::event::Change;
-use crate::domain::permit::{is_holder, may_talk, takes_part};
+use crate::domain::packet::Artifact;
+use crate::domain::permit::{is_holder, may_attach, may_talk, takes_part};
 use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::secrets::masked;
@@ -42,6 +43,15 @@ impl<'a> Draft<'a> {
         self.stage(entries)?;
         self.staged.sentiment = additions.sentiment;
         if !self.staged.entries.is_empty() || !self.staged.retired.is_empty() || additions.sentiment.is_some() {
+            self.emit(Change::Recorded);
+        }
+        Ok(())
+    }
+
+    pub(super) fn attach(&mut self, artifact: &Artifact, is_run_output: bool) -> Result<()> {
+        may_attach(&self.task, self.caller, is_run_output)?;
+        self.stage([(Kind::Artifact, Entry::pointing_to(artifact))])?;
+        if !self.staged.entries.is_empty() {
             self.emit(Change::Recorded);
         }
         Ok(())

@@ -7,12 +7,16 @@ use crate::domain::names::RoleName;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::task::{Pause, State, Turn};
 use crate::domain::team::{RoleKind, unknown_role};
+use crate::domain::visibility::Visibility;
 
 impl Draft<'_> {
     pub(super) fn ask(&mut self, ask: &Ask) -> Result<()> {
         let task = &self.task;
         let team = self.world.team;
-        let can_answer = |role: &&RoleName| task.has_participant(role) || team.role(role).kind == RoleKind::Human;
+        let can_answer = |role: &&RoleName| {
+            task.has_participant(role)
+                || (team.role(role).kind == RoleKind::Human && Visibility::of(role, team).admits(task))
+        };
         let waits_on = match &ask.to_role {
             Some(role) if can_answer(&role) => role.clone(),
             Some(role) => return Err(unknown_role("to_role", role, team.workers().filter(can_answer))),

@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn assess(&self, result: &Submission) -> Assessment<'a> {
-        self.world.facts.evidence.about(&result.commits()).assess(result)
+        self.world.facts.evidence.about(&self.task.id, &result.commits()).assess(result)
     }
 
     pub(super) fn lacks(&self, result: &Submission, assessment: &Assessment) -> Vec<Lack> {
@@ -162,7 +162,7 @@ impl<'a> Draft<'a> {
 
     /// Everything named must be the result's, and all of the result must be named.
     fn check_commits_tested(&self, commits: &[String], tested: &str) -> Result<()> {
-        let evidence = self.world.facts.evidence.about(&places_in(tested));
+        let evidence = self.world.facts.evidence.about(&self.task.id, &places_in(tested));
         let named = evidence.commits_behind(tested);
         if let Some(short) = named.iter().find(|hash| evidence.is_ambiguous(hash, commits)) {
             return Err(wrong_version(short, "fits more than one commit. Give the whole hash of what you tested"));

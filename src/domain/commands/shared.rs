@@ -1,7 +1,7 @@
 //! Things outside the ledger that holders share: locks, and side effects that must happen once.
 
 use super::Draft;
-use crate::domain::command::{BeginAction, FinishAction, Finished};
+use crate::domain::command::{ActionScope, BeginAction, FinishAction, Finished};
 use crate::domain::event::Change;
 use crate::domain::facts::LockHolder;
 use crate::domain::permit::{is_at_work, is_holder};
@@ -16,8 +16,9 @@ impl Draft<'_> {
         is_at_work(&self.task, self.caller)?;
         let mut resources = Vec::new();
         for resource in wanted {
-            let holder = self.world.facts.locks.of(resource).as_ref();
-            if let Some(LockHolder { owner: role, .. }) = holder.filter(|holder| holder.task_id != self.task.id) {
+            let mut holders = self.world.facts.locks.of(resource).iter();
+            let holder = holders.find(|holder| holder.keeps_out(&self.task.id, &self.task.owner, self.world.team));
+            if let Some(LockHolder { owner: role, .. }) = holder {
                 let detail = format!(
                     "`{resource}` is locked by `{role}` for another task, so nothing was locked. Try again with `?wait=30`."
                 );
@@ -46,10 +47,13 @@ impl Draft<'_> {
 
     pub(super) fn begin_action(&mut self, action: &BeginAction) -> Result<()> {
         is_at_work(&self.task, self.caller)?;
-        let earlier = self.loaded_record().action(&action.key).map(|earlier| earlier.outcome);
-        let stands = earlier.filter(|outcome| *outcome != Outcome::Failed);
+        let project = (action.scope == Some(ActionScope::Project)).then(|| self.owner_role().project());
+        let here = self.loaded_record().action(&action.key).map(|earlier| earlier.outcome);
+        let elsewhere = project.and_then(|project| self.world.facts.shared_actions.of(&action.key).get(project));
+        let stands = here.into_iter().chain(elsewhere.copied()).find(|outcome| *outcome != Outcome::Failed);
         if stands.is_none() {
-            self.emit(Change::ActionBegun { key: action.key.clone(), description: action.description.clone() });
+            let BeginAction { key, description, .. } = action.clone();
+            self.emit(Change::ActionBegun { key, description, project: project.cloned() });
         }
         self.proceed = Some(stands.is_none());
         self.earlier_outcome = stands;

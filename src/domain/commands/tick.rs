@@ -182,7 +182,7 @@ impl<'a> Draft<'a> {
             .world
             .facts
             .evidence
-            .about(&unsubmitted)
+            .about(&self.task.id, &unsubmitted)
             .deployments_of(&unsubmitted)
             .filter(|deployed| deployed.at >= created_at)
             .collect();

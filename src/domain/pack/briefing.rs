@@ -198,7 +198,13 @@ pub fn authority(Source { task, caller, team, .. }: Source) -> (Option<Scope>, S
         (_, Some(scope)) => (scope, "None yet. Once you accept, you may use only what is listed here."),
         (Err(reason), None) => return (None, format!("None. {reason}")),
     };
-    let nothing = "The ledger grants you no tool for this task, so any gateway or hook that asks it will refuse you. As its holder, `request` what you need.";
-    let note = if scope.allowed_tools.as_ref().is_some_and(Vec::is_empty) { nothing } else { when };
-    (Some(scope), note.into())
+    if !scope.allowed_tools.as_ref().is_some_and(Vec::is_empty) {
+        return (Some(scope), when.into());
+    }
+    let remedy = match task.phase.is_submitted() {
+        true => "The admin gives a verifier its tools in its role's `retest_scope`.",
+        false => "As its holder, `request` what you need.",
+    };
+    let nothing = "The ledger grants you no tool for this task, so any gateway or hook that asks it will refuse you.";
+    (Some(scope), format!("{nothing} {remedy}"))
 }

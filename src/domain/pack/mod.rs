@@ -101,7 +101,7 @@ enum Rank {
 /// After this many items in a row that do not fit, the budget counts as spent. It bounds the tokenising.
 const MISSES: usize = 24;
 
-fn tokens(text: &str) -> usize {
+pub(super) fn tokens(text: &str) -> usize {
     tiktoken_rs::cl100k_base_singleton().encode_ordinary(text).len()
 }
 

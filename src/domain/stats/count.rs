@@ -128,6 +128,8 @@ impl Counter {
             | Change::AttentionCleared { .. }
             | Change::AttentionDismissed { .. }
             | Change::LeaseRenewed
+            | Change::Redacted { .. }
+            | Change::Erased
             | Change::DenialsInherited { .. }
             | Change::DependenciesClosed { .. }
             | Change::ChildrenEnded { .. }
@@ -173,6 +175,8 @@ impl Counter {
             | AttentionRaised(_)
             | AttentionCleared { .. }
             | LeaseRenewed
+            | Redacted { .. }
+            | Erased
             | DenialsInherited { .. }
             | DependenciesClosed { .. }
             | ChildrenEnded { .. }

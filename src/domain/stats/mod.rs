@@ -53,7 +53,6 @@ impl Tally {
         self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own += other * sign);
     }
 
-    /// Sums that everything was taken back from stay stored, as zeros.
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(|count| *count == 0)
     }

@@ -1,5 +1,6 @@
 //! The board: where a person sees who has what, and steps in. Rendered on the server; one small script keeps it live.
 
+mod attachments;
 mod forms;
 mod home;
 mod lanes;
@@ -164,6 +165,7 @@ pub fn routes() -> Router<Ledger> {
         .route("/board/tasks", signed_in(read, tasks::page))
         .route("/board/tasks/{task_id}", signed_in(read, task::page))
         .route("/board/tasks/{task_id}/{form}", signed_in(write, submit::to_task))
+        .route("/board/tasks/{task_id}/attachments/{attachment_id}", signed_in(read, attachments::download))
         .route("/board/new", signed_in(read, submit::new_task_page).merge(signed_in(write, submit::new_task)))
         .route("/board/stats", signed_in(read, stats::page))
         .route("/board/live", signed_in(read, live))

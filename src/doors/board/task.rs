@@ -3,7 +3,7 @@
 use super::forms::{self, Returned};
 use super::layout::{self, Live};
 use super::widgets::{self, distance, entry, query, reference, tag, task_link, task_path, words};
-use super::{Visit, home, lanes, timeline};
+use super::{Visit, attachments, home, lanes, timeline};
 use crate::api::views::JobView;
 use crate::api::views::{Delivery, Page, ResultView, TaskView};
 use crate::domain::Time;
@@ -51,6 +51,7 @@ pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Ma
     let now = visit.ledger.now();
     let summary = &task.summary;
     let lists = &task.lists;
+    let files = attachments::section(visit, id, &lists.artifacts).await;
     let body = html! {
         header.title {
             p.meta { (widgets::state(summary.state)) span.id { (id) } span { "version " (summary.version) } @if task.unreviewed { (tag("warn", "Unreviewed")) } }
@@ -71,6 +72,7 @@ pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Ma
                 (entries("Rejected paths", &lists.rejected_paths))
                 (entries("Open questions", &lists.open_questions))
                 (entries("Artifacts", &lists.artifacts))
+                (files)
                 section {
                     h2 { "Timeline" }
                     @if skipped > 0 { p { a href={ (path) "?until=" (skipped) } { (skipped) " earlier events" } } }

@@ -92,7 +92,11 @@ pub fn told(event: &Event) -> Markup {
             said(&format!("locked {} with fence {fence}", resources.join(", ")), None)
         }
         Change::Unlocked { resources } => said(&format!("unlocked {}", resources.join(", ")), None),
-        Change::ActionBegun { key, description } => said(&format!("began the outside action {key}"), Some(description)),
+        Change::Redacted { reason } => said("redacted text", Some(reason)),
+        Change::Erased => said("erased its content", None),
+        Change::ActionBegun { key, description, .. } => {
+            said(&format!("began the outside action {key}"), Some(description))
+        }
         Change::ActionFinished { key, outcome, detail } => said(&format!("marked {key} as {outcome}"), detail.as_ref()),
     }
 }

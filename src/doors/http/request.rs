@@ -6,7 +6,6 @@ use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::text::excerpt;
 use crate::ledger::{Call, Ledger};
 use crate::operations::Operation;
-use crate::reports::{self, MAX_REPORT_BYTES};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
@@ -22,7 +21,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 /// For a whole document, and for each piece of an upload.
 const BODY_TIME: Duration = Duration::from_secs(30);
 
-/// What reading a report keeps in memory, whatever its size.
+/// About what reading an upload keeps in memory, whatever its size.
 const UPLOAD_BUFFERS: usize = 200 * 1024;
 
 pub struct Incoming {
@@ -113,9 +112,9 @@ impl Incoming {
     }
 
     pub async fn body(&mut self, ledger: &Ledger, call: &mut Call, operation: &Operation) -> Result<Value> {
-        if operation.takes_upload {
-            if self.body.body.size_hint().lower() > MAX_REPORT_BYTES {
-                return Err(reports::too_large());
+        if let Some(limit) = operation.upload {
+            if self.body.body.size_hint().lower() > limit.bytes {
+                return Err((limit.refusal)());
             }
             ledger.admission.admit(call, UPLOAD_BUFFERS).await?;
             let body = Unread { body: std::mem::take(&mut self.body.body), is_coming: true };

@@ -2,9 +2,14 @@
 
 use crate::api::reply::{Content, Reply};
 use crate::api::views::Problem;
+use crate::domain::attachment::Attachment;
 use crate::domain::refusal::{Code, Refusal};
 use crate::operations::Operation;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use axum::body::Body;
+use axum::http::header::{
+    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
@@ -17,10 +22,25 @@ fn respond(status: u16, content_type: &'static str, mut body: String) -> Respons
     (StatusCode::from_u16(status).expect("statuses come from tables"), headers, body).into_response()
 }
 
+/// Whatever the file holds, a browser saves it, and would run nothing in it.
+fn file(attachment: &Attachment, body: Body) -> Response {
+    let name: String = url::form_urlencoded::byte_serialize(attachment.name.as_bytes()).collect();
+    let charset = if attachment.is_text() { "; charset=utf-8" } else { "" };
+    let headers = [
+        (CONTENT_TYPE, format!("{}{charset}", attachment.media_type)),
+        (CONTENT_LENGTH, attachment.size.to_string()),
+        (CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{}", name.replace('+', "%20").replace('*', "%2A"))),
+        (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".into()),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+    ];
+    (headers, body).into_response()
+}
+
 pub fn success(operation: &Operation, reply: Reply) -> Response {
     match reply.content() {
         Content::Json(json) => respond(operation.status, "application/json", json),
         Content::Markdown(text) => respond(operation.status, "text/markdown; charset=utf-8", text),
+        Content::File(attachment, pieces) => file(&attachment, Body::from_stream(pieces)),
         Content::Empty => StatusCode::NO_CONTENT.into_response(),
     }
 }

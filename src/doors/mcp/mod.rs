@@ -33,6 +33,9 @@ pub struct ToolCall {
 /// Where a hook puts the session's id, for programs that do not send it themselves.
 pub const SESSION_ARGUMENT: &str = "_session";
 
+/// Names the local file to upload, so that its bytes do not pass through the model.
+pub const PATH_ARGUMENT: &str = "path";
+
 /// What carries a tool call out: the ledger in this process, or a client of another.
 pub trait Backend: Clone + Send + Sync + 'static {
     /// No content reads as null, and Markdown as a string.
@@ -80,9 +83,11 @@ impl<B: Backend> ServerHandler for Door<B> {
             .await
             .ok_or_else(|| ErrorData::internal_error("The call was canceled.", None))?;
         Ok(CallToolResponse::Complete(match outcome {
-            Ok(reply) => {
+            Ok(mut reply) => {
                 let asked = asked.expect("a call that succeeded named an operation");
-                CallToolResult::success(vec![ContentBlock::text(asked.reply(reply))])
+                let image =
+                    replies::take_image(&mut reply).map(|(data, media_type)| ContentBlock::image(data, media_type));
+                CallToolResult::success([ContentBlock::text(asked.reply(reply))].into_iter().chain(image).collect())
             }
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(replies::refusal(&refusal))]),
         }))
@@ -98,6 +103,11 @@ impl Backend for Ledger {
         let carried =
             request.get::<Parts>().and_then(|parts| parts.extensions.get::<Carried>()?.0.lock().unwrap().take());
         let prepared = tool_call.and_then(|ToolCall { operation, arguments, idempotency_key, .. }| {
+            if operation.upload.is_some() {
+                return Err(Refusal::invalid(
+                    "This server is not on your machine, and cannot read your files. Run `taskledger attach TASK PATH`, or POST the file to /tasks/TASK/attachments?name=NAME.",
+                ));
+            }
             let mut call = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
             if let Some(key) = idempotency_key {
                 call.set_idempotency_key(&key)?;

@@ -5,7 +5,8 @@ use crate::domain::refusal::{Code, Refusal};
 use serde_json::{Map, Value, json};
 
 /// Fields that only a program would want, each after the field that it is in. A name alone would also match a user's label.
-const FOR_PROGRAMS: [(&str, &str); 8] = [
+const FOR_PROGRAMS: [(&str, &str); 9] = [
+    ("", "sha256"),
     ("", "token_id"),
     ("", "trace_id"),
     ("items", "token_id"),
@@ -64,6 +65,13 @@ impl Asked {
         shorten(&mut reply, "");
         reply.to_string()
     }
+}
+
+/// An attachment's image in base64, and its media type.
+pub fn take_image(reply: &mut Value) -> Option<(String, String)> {
+    let media_type = reply["media_type"].as_str()?.to_owned();
+    let Value::String(data) = reply.as_object_mut()?.shift_remove("image")? else { return None };
+    Some((data, media_type))
 }
 
 /// Drops what is empty, what only a program would want, and the tail of a long goal in a summary.

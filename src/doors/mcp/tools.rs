@@ -1,6 +1,6 @@
 //! What a model sees of the ledger. Every word here costs tokens in each of its requests.
 
-use super::{SESSION_ARGUMENT, ToolCall};
+use super::{PATH_ARGUMENT, SESSION_ARGUMENT, ToolCall};
 use crate::api::shape::{Field, Shape, loosen_members};
 use crate::domain::refusal::{Refusal, Result};
 use crate::operations;
@@ -64,7 +64,7 @@ const TOOLS: [Definition; 12] = [
     Definition {
         name: "retest",
         operations: &["retest"],
-        description: "As the verifier, pass a result, which closes the task, or fail it. Test it yourself first.",
+        description: "As the verifier, pass a result, which closes the task, or fail it. Test it first.",
     },
     Definition {
         name: "command",
@@ -84,31 +84,36 @@ const TOOLS: [Definition; 12] = [
             "reassign",
             "cancel",
             "message",
+            "attach",
             "heartbeat",
             "usage",
             "dismiss",
         ],
-        description: "Other writes. All but the last four need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
+        description: "Other writes. All but the last five need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
             release it to a peer; escalate to a human; cancel; request more `authority` from a human. ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
-            start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. heartbeat. usage: `tokens`, `cost`. For humans: grant, reassign, dismiss.",
+            start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. attach: a local file's `path`. heartbeat. usage: `tokens`, `cost`. For humans: grant, reassign, dismiss.",
     },
     Definition {
         name: "guard",
         operations: &["authorize", "lock", "unlock", "action begin", "action finish"],
-        description: "Check before you touch shared things. authorize: may I use `tool` on `repository` or `resource`? lock: `resources`, optional `wait`. unlock. \
-            action_begin: `key` and `description`, before a side effect that must happen once; go ahead only on `proceed: true`. action_finish: `key`, `outcome`.",
+        description: "authorize: may I use `tool` on `repository` or `resource`? lock: `resources`, optional `wait`. unlock. \
+            action_begin: `key` and `description`, before a side effect that must happen once in `scope`; go ahead only on `proceed: true`. action_finish: `key`, `outcome`.",
     },
     Definition {
         name: "read",
-        operations: &["me", "team", "list", "show", "log", "messages", "handoff"],
+        operations: &["me", "team", "list", "show", "log", "messages", "handoff", "attachment"],
         description: "me: your role and tasks. team: the roles that you may hand work to, with their purpose and scope. list: search by `q`, `state`, `owner`, `label`. \
-            With `task_id`: show (the whole task; `after_seq` with `wait` waits for a change), log, messages, handoff (`handoff_id`).",
+            With `task_id`: show (the whole task; `after_seq` with `wait` waits for a change), log, messages, handoff, attachment (`from_line` or `q`).",
     },
 ];
 
 /// Still accepted, but not worth their place in the list.
 const UNLISTED: &[&str] = &[
     "output",
+    "run_output",
+    "image",
+    "to_line",
+    "name",
     "door",
     "code",
     "anywhere",
@@ -168,7 +173,7 @@ impl Definition {
         let operations = || self.operations.iter().map(|name| operations::named(name));
         let is_listed = |field: &Field| match &field.shape {
             Shape::Choice(choices) => choices.len() > 1 && !UNLISTED.contains(&field.name.as_str()),
-            _ => !UNLISTED.contains(&field.name.as_str()) || (field.required && !is_single),
+            _ => !UNLISTED.contains(&field.name.as_str()) || (field.name == "handoff_id" && !is_single),
         };
         // The fields of `amend` and `reassign` are those of `create`, and are not listed twice.
         let fields = operations()
@@ -186,6 +191,9 @@ impl Definition {
                 crate::domain::push_new(&mut required, &field.name.as_str());
             }
             properties.entry(&field.name).or_insert(schema);
+        }
+        if operations().any(|operation| operation.upload.is_some()) {
+            properties.insert(PATH_ARGUMENT.into(), json!({"type": "string"}));
         }
         let writes = operations().any(|operation| operation.is_write());
         if writes {
@@ -221,8 +229,10 @@ impl Definition {
             !is_unused || operation.fields().any(|field| field.name == *name)
         });
         loosen_members(operation.fields(), &mut arguments);
-        if operation.name == "context" {
-            arguments.insert("door".into(), "mcp".into());
+        match operation.name {
+            "context" => drop(arguments.insert("door".into(), "mcp".into())),
+            "attachment" => drop(arguments.insert("image".into(), true.into())),
+            _ => {}
         }
         let key = arguments.shift_remove("idempotency_key");
         let idempotency_key = key.map(|key| key.as_str().map_or_else(|| key.to_string(), Into::into));

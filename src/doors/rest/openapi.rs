@@ -58,7 +58,7 @@ fn describe(operation: &Operation, generator: &mut SchemaGenerator) -> Value {
         "summary": operation.summary,
         "parameters": parameters(operation),
     });
-    if operation.takes_upload {
+    if operation.upload.is_some() {
         described["requestBody"] =
             json!({"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}});
     } else if !operation.body.shape().fields().is_empty() && operation.method != "DELETE" {
@@ -81,6 +81,7 @@ fn describe(operation: &Operation, generator: &mut SchemaGenerator) -> Value {
     if let Some(schema) = filled.first() {
         let mut content = json!({"application/json": {"schema": schema}});
         match operation.name {
+            "download" => content = json!({"*/*": {"schema": schema}}),
             "context" => content["text/markdown"] = json!({"schema": {"type": "string"}}),
             "events" => content["text/event-stream"] = json!({"schema": {"type": "string"}}),
             _ => {}

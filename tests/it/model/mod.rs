@@ -144,8 +144,8 @@ impl Sim {
             .reports
             .retain(|report| commits.iter().any(|commit| commit_prefix(commit) == commit_prefix(&report.commit)));
         let lock_holder = |resource: &String| {
-            let task = self.tasks.values().find(|task| task.locks.iter().any(|lock| lock.resource == *resource))?;
-            Some(LockHolder { task_id: task.id.clone(), owner: task.owner.clone() })
+            let tasks = self.tasks.values().filter(|task| task.locks.iter().any(|lock| lock.resource == *resource));
+            tasks.map(|task| LockHolder { task_id: task.id.clone(), owner: task.owner.clone() }).collect()
         };
         Facts {
             digests: needs.digests.then(|| (task_id.clone(), record(task_id).digests())).into_iter().collect(),
@@ -156,7 +156,11 @@ impl Sim {
             waiters: each(&needs.waiters, |id| self.waiters(id)),
             ancestors: each(&needs.ancestors, |id| self.ancestors(id)),
             levels_below: each(&needs.levels_below, |id| self.levels_below(id)),
-            evidence: LoadedEvidence::new(evidence, commits.into_iter().chain(needs.places)),
+            shared_actions: Default::default(),
+            evidence: LoadedEvidence::new(
+                [(task_id.clone(), evidence.into())].into(),
+                commits.into_iter().chain(needs.places),
+            ),
             fence: (!needs.locks.is_empty()).then_some(1),
             locks: each(&needs.locks, lock_holder),
         }

@@ -311,7 +311,7 @@ fn random_histories_keep_the_invariants_and_replay() {
     });
     histories.unwrap();
     let unseen: Vec<_> = Change::VARIANTS.iter().filter(|name| !seen.borrow().contains(*name)).collect();
-    assert!(unseen.is_empty(), "no history had {unseen:?}");
+    assert_eq!(unseen, [&"redacted", &"erased"], "only the events that no command makes may be missing");
 }
 
 #[test]

@@ -100,6 +100,8 @@ pub fn settings() -> Settings {
         admin_token: ADMIN_TOKEN.into(),
         webhook_allow: vec!["127.0.0.0/8".parse().unwrap()],
         retry_delays: vec![Duration::ZERO; 3],
+        retention: None,
+        attachment_quota: 1 << 30,
         clock: Clock::default(),
         telemetry: None,
     }

@@ -1,0 +1,277 @@
+//! Redaction, erasure and retention: finding everywhere that a task's text went.
+//!
+//! A task and its heirs change in one transaction. Files and stored replies, which can be large, are edited with no task
+//! locked. Each step can be repeated, so a call that failed is finished by sending it again.
+
+use super::Ledger;
+use crate::domain::Time;
+use crate::domain::attachment::{Attachment, Lines};
+use crate::domain::event::{Change, Event};
+use crate::domain::names::{Project, TaskId};
+use crate::domain::permit;
+use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::removal::{self, Eraser, Originals, Redactor};
+use crate::domain::task::Task;
+use crate::domain::team::{Caller, Team};
+use crate::domain::wording::{Editor, Worded};
+use crate::store::changes::TaskChange;
+use crate::store::snapshot::TaskRow;
+use crate::store::{self, Exclusion};
+use chrono::TimeDelta;
+use futures_util::TryStreamExt;
+use sha2::{Digest, Sha256};
+use sqlx::PgConnection;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+const INDEX_PATIENCE: Duration = Duration::from_secs(10);
+const ERASED_AT_ONCE: i64 = 200;
+
+/// A task and its heirs, locked.
+struct Family<'a> {
+    /// The task first.
+    rows: Vec<TaskRow>,
+    team: Arc<Team>,
+    actor: &'a Caller,
+    now: Time,
+    epoch: i64,
+}
+
+impl<'a> Family<'a> {
+    /// No task can gain an heir while `db` lasts.
+    async fn lock(ledger: &Ledger, db: &mut PgConnection, id: &TaskId, actor: &'a Caller) -> Result<Family<'a>> {
+        store::tasks::get(db, &actor.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))?;
+        let heirs = store::removal::heirs(db, id).await?;
+        let ids: Vec<_> = [id].into_iter().chain(&heirs).collect();
+        store::tasks::lock(db, &ids).await?;
+        let mut snapshot = store::snapshot::read(db, &ids, &[], &[]).await?;
+        let team = ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
+        let rows = ids.iter().filter_map(|id| snapshot.tasks.remove(*id)).collect();
+        Ok(Family {
+            rows,
+            team,
+            actor,
+            now: ledger.settings.clock.shifted(snapshot.ledger.now()),
+            epoch: snapshot.ledger.epoch,
+        })
+    }
+
+    fn projects_of(&self, task: &Task) -> BTreeSet<&Project> {
+        self.team.projects_of(&task.participants)
+    }
+
+    /// The commits that a history names, and what they were merged as.
+    async fn commits(&self, db: &mut PgConnection, task: &Task, events: &[Event]) -> Result<BTreeSet<String>> {
+        let named: Vec<_> = events.iter().flat_map(Event::commits).collect();
+        let evidence = store::evidence::load(db, Some(&self.projects_of(task)), &named, &[]).await?;
+        Ok(evidence.lineage(&named).into_iter().collect())
+    }
+
+    async fn store(
+        &self,
+        db: &mut PgConnection,
+        row: &TaskRow,
+        before: &[Event],
+        after: &[Event],
+        note: Change,
+    ) -> Result<()> {
+        let (task, event) = removal::conclude(&row.task, after, note, self.actor, self.now);
+        let change = TaskChange {
+            before: Some(row.clone()),
+            after: task,
+            events: vec![(event, vec![])],
+            digests: None,
+            needs_tick: false,
+        };
+        store::removal::rewrite(db, &change, before, after).await?;
+        store::changes::write(db, &[change], &[], &self.team, self.now, self.epoch).await?;
+        Ok(())
+    }
+}
+
+async fn history(db: &mut PgConnection, id: &TaskId) -> Result<Vec<Event>> {
+    let history = store::events::histories(db, std::slice::from_ref(id)).try_next().await?;
+    Ok(history.map(|history| history.parse()).transpose()?.unwrap_or_default())
+}
+
+/// What a redaction found, in the tasks that the person may see.
+#[derive(Default)]
+pub struct Found {
+    pub replaced: u64,
+    pub tasks: Vec<TaskId>,
+    /// Tasks that a redacted entry was copied from.
+    pub sources: BTreeSet<TaskId>,
+}
+
+pub async fn redact(ledger: &Ledger, actor: &Caller, id: &TaskId, text: &str, mut reason: String) -> Result<Found> {
+    let mut redactor = Redactor::of(text)?;
+    redactor.clone().edit(&mut reason);
+    let mut actor = actor.clone();
+    actor.seat.instance.reword(&mut redactor.clone());
+    // Files come first, so that the history can say that something was redacted when it was only in one.
+    let in_files = redact_files(ledger, &actor, id, &mut redactor).await?;
+    let mut connection = ledger.reader().await?;
+    let mut db = store::begin(&mut connection, Exclusion::SpanningWrites).await?;
+    let family = Family::lock(ledger, &mut db, id, &actor).await?;
+    let mut found = Found::default();
+    let mut subjects = Vec::new();
+    for row in &family.rows {
+        let task = &row.task;
+        let before = history(&mut db, &task.id).await?;
+        let mut after = before.clone();
+        let count = redactor.replaced;
+        let is_seen = actor.visibility.admits(task);
+        if is_seen {
+            after.reword(&mut redactor);
+            let projects = Vec::from_iter(family.projects_of(task));
+            for commit in family.commits(&mut db, task, &before).await? {
+                subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut redactor).await?);
+            }
+            subjects.push(task.id.to_string());
+        } else {
+            let mut uncounted = redactor.clone();
+            after.iter_mut().for_each(|event| removal::redact_copies(event, &mut uncounted));
+        }
+        if after != before || redactor.replaced > count || in_files.contains(&task.id) {
+            family.store(&mut db, row, &before, &after, Change::Redacted { reason: reason.clone() }).await?;
+            found.tasks.extend(is_seen.then(|| task.id.clone()));
+        }
+        if task.id == *id {
+            let entries = before.iter().zip(&after).flat_map(|(old, new)| old.entries.iter().zip(&new.entries));
+            found
+                .sources
+                .extend(entries.filter(|(old, new)| old != new).filter_map(|(old, _)| old.inherited_from.clone()));
+        }
+    }
+    db.commit().await?;
+    drop(connection);
+    found.replaced = redactor.replaced;
+    finish(ledger, &subjects, &mut redactor).await?;
+    Ok(found)
+}
+
+/// Gives the tasks whose files had the text.
+async fn redact_files(
+    ledger: &Ledger,
+    actor: &Caller,
+    id: &TaskId,
+    redactor: &mut Redactor,
+) -> Result<BTreeSet<TaskId>> {
+    let mut db = ledger.reader().await?;
+    let own = store::tasks::get(&mut db, &actor.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))?;
+    let heirs = store::removal::heirs(&mut db, id).await?;
+    let mut tasks = store::tasks::get_many(&mut db, &actor.visibility, &heirs).await?;
+    tasks.push(own.into_task());
+    let mut changed = BTreeSet::new();
+    for task in tasks {
+        let count = redactor.replaced;
+        for file in store::attachments::of_task(&mut db, &task.id).await? {
+            redact_file(&mut db, &file.id, redactor).await?;
+        }
+        changed.extend((redactor.replaced > count).then_some(task.id));
+    }
+    Ok(changed)
+}
+
+async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Redactor) -> Result<()> {
+    let mut db = store::begin(connection, Exclusion::Nobody).await?;
+    let mut bytes = store::attachments::whole(&mut db, id).await?;
+    let Some(old) = store::attachments::get(&mut db, id).await? else { return Ok(()) };
+    let mut editor = redactor.clone();
+    let mut new = old.clone();
+    let editing = tokio::task::spawn_blocking(move || {
+        let count = editor.replaced;
+        editor.edit_file(&mut bytes, new.is_text());
+        if editor.replaced > count {
+            let mut lines = Lines::default();
+            lines.feed(&bytes, true, |_, _| {});
+            let sha256 = hex::encode(Sha256::digest(&bytes));
+            new = Attachment { size: bytes.len() as u64, sha256, lines: new.lines.map(|_| lines.count), ..new };
+        }
+        editor.edit(&mut new.name);
+        (editor, new, bytes)
+    });
+    let (editor, new, bytes) = editing.await.expect("editing does not panic");
+    *redactor = editor;
+    if new.sha256 != old.sha256 {
+        store::attachments::replace_pieces(&mut db, id, &bytes).await?;
+    }
+    if new != old {
+        store::attachments::describe(&mut db, &new).await?;
+    }
+    Ok(db.commit().await?)
+}
+
+pub async fn erase(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
+    let subjects = erase_task(ledger, actor, id).await?;
+    finish(ledger, &subjects, &mut Eraser).await
+}
+
+/// Gives the ids of the task and of the reports that were erased.
+async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<String>> {
+    let mut connection = ledger.reader().await?;
+    let mut db = store::begin(&mut connection, Exclusion::SpanningWrites).await?;
+    let family = Family::lock(ledger, &mut db, id, actor).await?;
+    let (own, heirs) = family.rows.split_first().expect("it was found");
+    permit::may_erase(&own.task)?;
+    let mut subjects = vec![id.to_string()];
+    if own.task.erased {
+        return Ok(subjects);
+    }
+    let mut originals = Originals::default();
+    let before = history(&mut db, id).await?;
+    let mut after = before.clone();
+    after.iter_mut().for_each(|event| originals.take_from(event));
+    family.store(&mut db, own, &before, &after, Change::Erased).await?;
+    let commits = family.commits(&mut db, &own.task, &before).await?;
+    for row in heirs {
+        let before = history(&mut db, &row.task.id).await?;
+        let mut after = before.clone();
+        after.iter_mut().for_each(|event| originals.erase_copies(event, row.task.terms.follows.is_some()));
+        if after != before {
+            let reason = "A task that it copied from was erased.".into();
+            family.store(&mut db, row, &before, &after, Change::Redacted { reason }).await?;
+        }
+    }
+    let projects = Vec::from_iter(family.projects_of(&own.task));
+    for commit in commits {
+        if store::evidence::tasks_naming(&mut db, &commit).await?.is_empty() {
+            subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut Eraser).await?);
+        }
+    }
+    store::attachments::delete_of_task(&mut db, id).await?;
+    db.commit().await?;
+    Ok(subjects)
+}
+
+/// Returns once stored replies, search and statistics have followed.
+async fn finish(ledger: &Ledger, subjects: &[String], editor: &mut (impl Editor + Send)) -> Result<()> {
+    ledger.signals.committed.send_modify(|count| *count += 1);
+    let mut connection = ledger.reader().await?;
+    let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
+    store::removal::reword_replies(&mut db, subjects, editor).await?;
+    db.commit().await?;
+    drop(connection);
+    ledger.signals.index_is_current(INDEX_PATIENCE).await;
+    Ok(())
+}
+
+/// Erases one batch of the tasks that ended longer ago than the retention.
+pub async fn retire(ledger: &Ledger) -> Result<()> {
+    let Some(retention) = ledger.settings.retention else { return Ok(()) };
+    let limit = ledger.now() - retention;
+    let due = store::removal::ended_before(&mut *ledger.worker().await?, limit, ERASED_AT_ONCE).await?;
+    let mut subjects = Vec::new();
+    for id in &due {
+        match erase_task(ledger, &Caller::ledger(), id).await {
+            Ok(erased) => subjects.extend(erased),
+            // A damaged row has been logged, and must not hold the others up.
+            Err(refusal) if refusal.code == Code::Internal => {
+                store::removal::put_off(&mut *ledger.worker().await?, id, limit + TimeDelta::days(1)).await?
+            }
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    if subjects.is_empty() { Ok(()) } else { finish(ledger, &subjects, &mut Eraser).await }
+}

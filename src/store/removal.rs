@@ -1,0 +1,112 @@
+//! The only statements that change history.
+
+use super::changes::TaskChange;
+use super::parameters::column;
+use super::{Result, digests, documents, tags};
+use crate::domain::Time;
+use crate::domain::decide::Answer;
+use crate::domain::event::Event;
+use crate::domain::evidence::{Report, commit_prefix};
+use crate::domain::names::{Project, TaskId};
+use crate::domain::record::Record;
+use crate::domain::wording::{Editor, Worded};
+use crate::to_json;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+/// Every task that is or has been a child or a follow-up of this one, or of one of those.
+pub async fn heirs(db: &mut PgConnection, id: &TaskId) -> Result<Vec<TaskId>> {
+    let sql = "with recursive family(id) as (
+            select $1::text collate \"C\"
+            union select task_id from family, lateral (
+                select task_id from taskledger.tag where tag between $2 || id || '#' and $2 || id || '#~' offset 0
+            ) heir
+        ) select id from family where id <> $1";
+    sqlx::query_scalar(sql).bind(id).bind(tags::HEIR_PREFIX).fetch_all(db).await
+}
+
+pub async fn ended_before(db: &mut PgConnection, moment: Time, limit: i64) -> Result<Vec<TaskId>> {
+    let sql = "select id from taskledger.task where kept_since < $1 order by kept_since limit $2";
+    sqlx::query_scalar(sql).bind(moment).bind(limit).fetch_all(db).await
+}
+
+/// Puts a task that cannot be erased behind those that can.
+pub async fn put_off(db: &mut PgConnection, id: &TaskId, since: Time) -> Result<()> {
+    sqlx::query("update taskledger.task set kept_since = $2 where id = $1")
+        .bind(id)
+        .bind(since)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// Stores the events that differ, and what comes of them that `change` itself does not carry.
+pub async fn rewrite(db: &mut PgConnection, change: &TaskChange, before: &[Event], after: &[Event]) -> Result<()> {
+    let task = &change.after;
+    let edited: Vec<_> = after.iter().zip(before).filter(|(after, before)| after != before).collect();
+    let sql = "update taskledger.event set doc = edited.doc from unnest($2::int[], $3::text[]) edited(seq, doc)
+        where task_id = $1 and event.seq = edited.seq";
+    let query = sqlx::query(sql).bind(&task.id).bind(column(&edited, |(event, _)| event.seq as i32));
+    query.bind(column(&edited, |(event, _)| to_json(event))).execute(&mut *db).await?;
+
+    let all_digests = Record::from_events(after).digests();
+    let (older, newest) = digests::split(&all_digests);
+    let query = sqlx::query("update taskledger.task set older_digests = $2, newest_digests = $3 where id = $1");
+    query.bind(&task.id).bind(digests::pack(older)).bind(digests::pack(newest)).execute(&mut *db).await?;
+
+    let old_tags: Vec<_> = edited.iter().flat_map(|(_, before)| tags::of_event(before)).collect();
+    tags::remove(db, task, old_tags).await?;
+    let new_tags: Vec<_> = edited.iter().flat_map(|(after, _)| tags::of_event(after)).map(|tag| (tag, task)).collect();
+    tags::add(db, &new_tags).await?;
+
+    // An agent's marks are filed under its instance.
+    let old_seat = change.old().and_then(|old| old.seat_key()).filter(|key| Some(key) != task.seat_key().as_ref());
+    let query = sqlx::query("delete from taskledger.read_mark where task_id = $1 and reader = $2");
+    query.bind(&task.id).bind(old_seat).execute(db).await.map(drop)
+}
+
+/// `None` if the document is not a `T`, or has nothing to change.
+fn edited<T: Worded + Serialize + DeserializeOwned>(doc: &str, editor: &mut dyn Editor) -> Option<String> {
+    let mut value: T = serde_json::from_str(doc).ok()?;
+    let before = to_json(&value);
+    value.reword(editor);
+    Some(to_json(&value)).filter(|after| *after != before)
+}
+
+/// Edits the reports of a commit that count for these projects. Gives their ids, changed or not.
+pub async fn reword_reports(
+    db: &mut PgConnection,
+    commit: &str,
+    projects: &[&Project],
+    editor: &mut (impl Editor + Send),
+) -> Result<Vec<String>> {
+    let sql = "select number, doc from taskledger.report where commit_prefix = $1 and (project = any($2)) is not false
+        order by number + 0 for update";
+    let rows: Vec<(i64, String)> =
+        sqlx::query_as(sql).bind(commit_prefix(commit)).bind(projects).fetch_all(&mut *db).await?;
+    let mut ids = Vec::new();
+    for (number, doc) in rows {
+        ids.push(documents::decode::<Report>("report", commit, &doc)?.id);
+        if let Some(doc) = edited::<Report>(&doc, editor) {
+            let query = sqlx::query("update taskledger.report set doc = $2 where number = $1");
+            query.bind(number).bind(doc).execute(&mut *db).await?;
+        }
+    }
+    Ok(ids)
+}
+
+/// Edits the stored replies about these tasks and reports, each of which starts with its id. It reads a day's replies,
+/// since an index for this would slow every write.
+pub async fn reword_replies(db: &mut PgConnection, ids: &[String], editor: &mut (impl Editor + Send)) -> Result<()> {
+    let sql = "select key, doc from taskledger.reply where split_part(left(doc, 200), '\"', 4) in (select unnest($1::text[])) for update";
+    let rows: Vec<(Uuid, String)> = sqlx::query_as(sql).bind(ids).fetch_all(&mut *db).await?;
+    let edit = |(key, doc): (Uuid, String)| {
+        Some((key, edited::<Answer>(&doc, editor).or_else(|| edited::<Report>(&doc, editor))?))
+    };
+    let (keys, docs): (Vec<_>, Vec<_>) = rows.into_iter().filter_map(edit).unzip();
+    let sql = "update taskledger.reply set doc = edited.doc from unnest($1::uuid[], $2::text[]) edited(key, doc)
+        where reply.key = edited.key";
+    sqlx::query(sql).bind(keys).bind(docs).execute(db).await.map(drop)
+}
