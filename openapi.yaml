@@ -3765,6 +3765,13 @@ paths:
                   type: string
                   minLength: 1
                   description: Why. The history keeps this.
+                commit:
+                  type: string
+                  format: commit
+                  pattern: "[0-9a-fA-F]{7,64}$"
+                  description: >-
+                    Also redact CI's failures for this commit, which the task does not name, as
+                    after a refused result.
               required:
               - text
               - reason
@@ -7623,6 +7630,11 @@ components:
               outcome:
                 $ref: "#/components/schemas/Outcome"
               detail:
+                type:
+                - string
+                - "null"
+              project:
+                description: Present if another of this project's tasks began it.
                 type:
                 - string
                 - "null"

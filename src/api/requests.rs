@@ -236,16 +236,6 @@ pub struct ByUser {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct Redaction {
-    /// The exact text to take out. The command line reads it from standard input.
-    #[schemars(with = "Text")]
-    pub text: String,
-    /// Why. The history keeps this.
-    #[schemars(with = "Text")]
-    pub reason: String,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
 pub struct NewAttachment {
     /// What to call the file.
     #[schemars(with = "Line")]

@@ -167,6 +167,9 @@ pub enum Change {
         key: String,
         outcome: Outcome,
         detail: Option<String>,
+        /// Present if another of this project's tasks began it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        project: Option<Project>,
     },
     /// Text was taken out of the events before this one.
     Redacted {

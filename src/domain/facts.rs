@@ -233,7 +233,8 @@ impl Command {
             Command::BeginAction(action) if action.scope == Some(ActionScope::Project) => {
                 Needs { runs_alone: true, records: own(), shared_actions: vec![action.key.clone()], ..nothing }
             }
-            Command::BeginAction(_) | Command::FinishAction(..) => Needs { records: own(), ..nothing },
+            Command::BeginAction(_) => Needs { records: own(), ..nothing },
+            Command::FinishAction(key, _) => Needs { records: own(), shared_actions: vec![key.clone()], ..nothing },
             Command::Lock(lock) => Needs { runs_alone: true, locks: lock.resources.clone(), ..nothing },
             Command::Tick => Needs {
                 linked: task.into_iter().flat_map(Task::watched_tasks).cloned().collect(),

@@ -351,7 +351,7 @@ impl Record {
                     seq,
                 });
             }
-            Change::ActionFinished { key, outcome, detail } => {
+            Change::ActionFinished { key, outcome, detail, .. } => {
                 if let Some(action) = self.actions.iter_mut().find(|action| action.key == *key) {
                     action.outcome = *outcome;
                     action.detail = detail.clone();

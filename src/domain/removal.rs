@@ -7,18 +7,39 @@ use super::record::Entry;
 use super::refusal::{Refusal, Result};
 use super::task::Task;
 use super::team::Caller;
+use super::text::{Commit, Text};
 use super::wording::{Editor, Worded};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use regex::{Captures, Regex, RegexBuilder, bytes};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 
 const REDACTED: &str = "[redacted]";
 const ERASED: &str = "[erased]";
 const SHORTEST_BYTES: usize = 3;
+const PATTERN_BYTES: usize = 256 << 20;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Redaction {
+    /// The exact text to take out. The command line reads it from standard input.
+    #[schemars(with = "Text")]
+    pub text: String,
+    /// Why. The history keeps this.
+    #[schemars(with = "Text")]
+    pub reason: String,
+    /// Also redact CI's failures for this commit, which the task does not name, as after a refused result.
+    #[schemars(with = "Option<Commit>")]
+    pub commit: Option<String>,
+}
 
 /// Replaces one text with a marker, and counts how often.
 #[derive(Clone)]
 pub struct Redactor {
-    /// The text with either kind of line break, and as it stands inside JSON.
-    forms: BTreeSet<String>,
+    in_text: Regex,
+    /// Also in Latin-1.
+    in_file: bytes::Regex,
+    in_utf16: [Vec<u8>; 2],
     pub replaced: u64,
 }
 
@@ -31,24 +52,51 @@ impl Redactor {
             ));
         }
         let unix = text.replace("\r\n", "\n");
-        let plain = [text.into(), unix.replace('\n', "\r\n"), unix];
-        let escaped = plain.clone().map(|form| {
-            let quoted = crate::to_json(&form);
-            quoted[1..quoted.len() - 1].to_owned()
-        });
-        Ok(Redactor { forms: plain.into_iter().chain(escaped).collect(), replaced: 0 })
+        let pattern = |takes_latin1| unix.chars().map(|c| spellings(c, takes_latin1)).collect::<String>();
+        let fits = "a text is at most 32 KiB";
+        Ok(Redactor {
+            in_text: RegexBuilder::new(&pattern(false)).size_limit(PATTERN_BYTES).build().expect(fits),
+            in_file: bytes::RegexBuilder::new(&pattern(true)).size_limit(PATTERN_BYTES).build().expect(fits),
+            in_utf16: [utf16(&unix.replace('\n', "\r\n")), utf16(&unix)],
+            replaced: 0,
+        })
     }
 
     /// In a file that is not text the length stays the same, so that offsets in it still hold.
     pub fn edit_file(&mut self, bytes: &mut Vec<u8>, is_text: bool) {
-        let encodings: [fn(&str) -> Vec<u8>; 2] =
-            [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
-        for (form, encode) in self.forms.iter().flat_map(|form| encodings.map(|encode| (form, encode))) {
-            let sought = encode(form);
-            let marker = if is_text { encode(REDACTED) } else { vec![b'x'; sought.len()] };
-            self.replaced += replace_bytes(bytes, &sought, &marker);
+        let marker = |in_text: Vec<u8>, length| if is_text { in_text } else { vec![b'x'; length] };
+        let replace = |found: &bytes::Captures| {
+            self.replaced += 1;
+            marker(REDACTED.into(), found[0].len())
+        };
+        if let Cow::Owned(edited) = self.in_file.replace_all(bytes, replace) {
+            *bytes = edited;
+        }
+        for sought in &self.in_utf16 {
+            self.replaced += replace_bytes(bytes, sought, &marker(utf16(REDACTED), sought.len()));
         }
     }
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// A pattern for a character, as it is and as JSON's writers escape it.
+fn spellings(c: char, takes_latin1: bool) -> String {
+    if c.is_ascii_alphanumeric() {
+        return c.into();
+    }
+    let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
+    let numbered: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u(?i-u:{unit:04x})")).collect();
+    let other = match c {
+        '\n' => r"\r\n|(?:\\r)?\\n|".into(),
+        '\t' => r"\\t|".into(),
+        '"' | '/' | '\\' => format!(r"\\{plain}|"),
+        '\u{80}'..='\u{ff}' if takes_latin1 => format!(r"(?-u:\x{:02x})|", c as u32),
+        _ => String::new(),
+    };
+    format!("(?:{plain}|{other}{numbered})")
 }
 
 /// Gives the number of places.
@@ -68,12 +116,12 @@ pub(super) fn replace_bytes(bytes: &mut Vec<u8>, sought: &[u8], marker: &[u8]) -
 
 impl Editor for Redactor {
     fn edit(&mut self, text: &mut String) {
-        for form in &self.forms {
-            let count = text.matches(form).count();
-            if count > 0 {
-                *text = text.replace(form, REDACTED);
-                self.replaced += count as u64;
-            }
+        let replace = |_: &Captures| {
+            self.replaced += 1;
+            REDACTED
+        };
+        if let Cow::Owned(edited) = self.in_text.replace_all(text, replace) {
+            *text = edited;
         }
     }
 }

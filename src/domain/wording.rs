@@ -120,7 +120,7 @@ impl Worded for Change {
             DenialsInherited { denied_actions } => denied_actions.reword(editor),
             Locked { resources, fence: _ } | Unlocked { resources } => resources.reword(editor),
             ActionBegun { key, description, project: _ } => reword!(editor: key, description),
-            ActionFinished { key, detail, outcome: _ } => reword!(editor: key, detail),
+            ActionFinished { key, detail, outcome: _, project: _ } => reword!(editor: key, detail),
             CiFailed { reason }
             | Released { reason }
             | Redacted { reason }

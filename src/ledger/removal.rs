@@ -7,12 +7,14 @@ use super::Ledger;
 use crate::domain::Time;
 use crate::domain::attachment::{Attachment, Lines};
 use crate::domain::event::{Change, Event};
+use crate::domain::evidence::hash_in;
 use crate::domain::names::{Project, TaskId};
 use crate::domain::permit;
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::domain::removal::{self, Eraser, Originals, Redactor};
+use crate::domain::removal::{self, Eraser, Originals, Redaction, Redactor};
 use crate::domain::task::Task;
 use crate::domain::team::{Caller, Team};
+use crate::domain::visibility::Visibility;
 use crate::domain::wording::{Editor, Worded};
 use crate::store::changes::TaskChange;
 use crate::store::snapshot::TaskRow;
@@ -104,8 +106,14 @@ pub struct Found {
     pub sources: BTreeSet<TaskId>,
 }
 
-pub async fn redact(ledger: &Ledger, actor: &Caller, id: &TaskId, text: &str, mut reason: String) -> Result<Found> {
-    let mut redactor = Redactor::of(text)?;
+pub async fn redact(
+    ledger: &Ledger,
+    actor: &Caller,
+    id: &TaskId,
+    Redaction { text, mut reason, commit }: Redaction,
+) -> Result<Found> {
+    // The pattern for a long text takes a while to build.
+    let mut redactor = tokio::task::spawn_blocking(move || Redactor::of(&text)).await.expect("it does not panic")?;
     redactor.clone().edit(&mut reason);
     let mut actor = actor.clone();
     actor.seat.instance.reword(&mut redactor.clone());
@@ -127,6 +135,10 @@ pub async fn redact(ledger: &Ledger, actor: &Caller, id: &TaskId, text: &str, mu
             let projects = Vec::from_iter(family.projects_of(task));
             for commit in family.commits(&mut db, task, &before).await? {
                 subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut redactor).await?);
+            }
+            if let Some(commit) = commit.as_deref().and_then(hash_in).filter(|_| task.id == *id) {
+                let own = family.team.bound_of(&actor.role).map_or(projects, |project| vec![project]);
+                subjects.extend(store::removal::reword_reports(&mut db, &commit, &own, &mut redactor).await?);
             }
             subjects.push(task.id.to_string());
         } else {
@@ -234,9 +246,12 @@ async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<
             family.store(&mut db, row, &before, &after, Change::Redacted { reason }).await?;
         }
     }
-    let projects = Vec::from_iter(family.projects_of(&own.task));
     for commit in commits {
-        if store::evidence::tasks_naming(&mut db, &commit).await?.is_empty() {
+        let naming = store::evidence::tasks_naming(&mut db, &commit).await?;
+        let others = store::tasks::get_many(&mut db, &Visibility::All, &naming).await?;
+        let mut projects = Vec::from_iter(family.projects_of(&own.task));
+        projects.retain(|project| !others.iter().any(|other| family.projects_of(other).contains(project)));
+        if !projects.is_empty() {
             subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut Eraser).await?);
         }
     }

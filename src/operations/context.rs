@@ -6,6 +6,7 @@ use crate::domain::attachment::Attachment;
 use crate::domain::decide::{Answer, Request};
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Refusal, Result};
+use crate::domain::removal::Redaction;
 use crate::domain::team::{Caller, Team};
 use crate::domain::visibility::Visibility;
 use crate::ledger::removal::{self, Found};
@@ -113,8 +114,8 @@ impl Commanding {
         attachments::attach(&self.ledger, &self.call, &task.id, name, is_run_output).await
     }
 
-    pub async fn redact(&self, id: &TaskId, text: &str, reason: String) -> Result<Found> {
-        removal::redact(&self.ledger, self.caller(), id, text, reason).await
+    pub async fn redact(&self, id: &TaskId, redaction: Redaction) -> Result<Found> {
+        removal::redact(&self.ledger, self.caller(), id, redaction).await
     }
 
     pub async fn erase(&self, id: &TaskId) -> Result<()> {

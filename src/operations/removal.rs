@@ -1,6 +1,7 @@
 //! Taking out what should not be there. Neither stores a reply: sending one again is safe, and finishes it.
 
 use super::prelude::*;
+use crate::domain::removal::Redaction;
 
 pub(super) fn rows() -> Vec<Operation> {
     use Callers::Humans;
@@ -26,8 +27,9 @@ pub(super) fn rows() -> Vec<Operation> {
     ]
 }
 
-async fn redact(commanding: Commanding, on: OnTask, Redaction { text, reason }: Redaction) -> Result<Redacted> {
-    let found = commanding.redact(&on.task_id, &text, reason).await?;
+async fn redact(commanding: Commanding, on: OnTask, redaction: Redaction) -> Result<Redacted> {
+    let is_in_id = on.task_id.contains(redaction.text.trim());
+    let found = commanding.redact(&on.task_id, redaction).await?;
     let sources = Vec::from_iter(found.sources);
     let seen = store::tasks::get_many(&mut *commanding.db().await?, &commanding.caller().visibility, &sources).await?;
     let mut warnings: Vec<_> =
@@ -35,11 +37,14 @@ async fn redact(commanding: Commanding, on: OnTask, Redaction { text, reason }: 
     if seen.len() < sources.len() {
         warnings.push("It was copied from a task that you may not see. Ask the admin to redact it there too.".into());
     }
-    if on.task_id.contains(text.trim()) {
+    if is_in_id {
         warnings.push("It is part of the task's id, which cannot change.".into());
     }
     if found.replaced == 0 {
-        warnings.push("The text was not found. It must match exactly, in case too.".into());
+        warnings.push(
+            "The text was not found. It must match exactly, in case too. If it is in a CI failure, name its `commit`."
+                .into(),
+        );
     }
     Ok(Redacted { replaced: found.replaced, tasks: found.tasks, warnings })
 }

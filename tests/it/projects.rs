@@ -98,6 +98,11 @@ async fn locks_and_shared_actions_are_each_projects_own() {
     let [(first, winner), (second, loser)] =
         if proceeds[0] { [holders[0], holders[1]] } else { [holders[1], holders[0]] };
     winner.put(&format!("/tasks/{first}/actions/refund-881"), json!({"outcome": "failed"})).await.ok();
+    assert_eq!(winner.note(first, "actions", refund.clone()).await.ok()["proceed"], true);
+    let settling = format!("/tasks/{second}/actions/refund-881");
+    loser.put(&settling, json!({"outcome": "failed"})).await.refused(404, "not_found");
+    app.admin.put(&settling, json!({"outcome": "failed"})).await.ok();
+    winner.put(&format!("/tasks/{first}/actions/refund-881"), json!({"outcome": "failed"})).await.ok();
     assert_eq!(loser.note(second, "actions", refund.clone()).await.ok()["proceed"], true);
     loser.put(&format!("/tasks/{second}/actions/refund-881"), json!({"outcome": "done"})).await.ok();
     loser.send(second, "cancel", because("Done")).await.ok();

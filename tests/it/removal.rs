@@ -275,3 +275,45 @@ async fn a_pasted_token_of_the_ledgers_is_never_stored() {
         assert!(!String::from_utf8_lossy(&file).contains(token));
     }
 }
+
+#[tokio::test]
+async fn a_text_is_found_however_it_was_escaped_or_saved() {
+    let app = App::start().await;
+    app.frontend.create("t", json!({})).await.ok();
+    let text = "José/García 😀\n\"two\"";
+    let spellings =
+        [text.into(), text.replace('\n', "\r\n"), r#"Jos\u00e9\/Garc\u00EDa \ud83d\ude00\r\n\"two\""#.into()];
+    for spelling in &spellings {
+        app.frontend.note("t", "messages", json!({"text": spelling})).await.ok();
+    }
+    app.frontend.post_text("/tasks/t/attachments?name=log", spellings.join(" ")).await.ok();
+    app.frontend.post_text("/tasks/t/attachments?name=latin", b"Zo\xeb M\xfcller").await.ok();
+    let redact = async |text: &str| {
+        app.admin.note("t", "redact", json!({"text": text, "reason": "A name"})).await.ok()["replaced"].clone()
+    };
+    assert_eq!([redact(text).await, redact("Zoë Müller").await, redact(&"é-".repeat(10_000)).await], [6, 1, 0]);
+    assert_gone(&app, "Garc").await;
+}
+
+#[tokio::test]
+async fn cis_failures_go_when_their_commit_is_given_or_no_task_of_the_project_names_it() {
+    let app = App::start().await;
+    let outsider = app.admin.role("outsider", json!({"project": "b"})).await;
+    let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
+    for (commit, name) in [("abcdef0", "unnamed-secret"), (COMMIT, MARK)] {
+        ci.post_text(&format!("/reports?commit={commit}&name=unit"), format!("1..1\nnot ok 1 - {name}\n")).await.ok();
+    }
+    for (agent, id) in [(&app.frontend, "one"), (&app.frontend, "two"), (&outsider, "theirs")] {
+        agent.create(id, result(COMMIT)).await.ok();
+        agent.send(id, "cancel", because("Done")).await.ok();
+    }
+    app.admin
+        .note("one", "redact", json!({"text": "unnamed-secret", "reason": "A key", "commit": "abcdef0"}))
+        .await
+        .ok();
+    assert_gone(&app, "unnamed-secret").await;
+    app.admin.delete("/tasks/one").await.ok();
+    assert_eq!(tables_with(&app, MARK).await, ["report"]);
+    app.admin.delete("/tasks/two").await.ok();
+    assert_gone(&app, MARK).await;
+}

@@ -37,7 +37,9 @@ impl Draft<'_> {
         if !denied.is_empty() {
             self.warnings.push(format!("The task still denies {}. Only `amend` lifts that.", quoted(denied)));
         }
-        let answer = format!("Granted: {}. {}", quoted(added.names()), grant.reason.as_deref().unwrap_or_default());
+        // The holder would otherwise go on to use what it still may not.
+        let remarks: Vec<_> = self.warnings.iter().chain(&grant.reason).cloned().collect();
+        let answer = format!("Granted: {}. {}", quoted(added.names()), remarks.join(" "));
         self.emit(Change::Granted { added, authority, reason: grant.reason.clone() });
         if resumes {
             self.emit(Change::Resumed {

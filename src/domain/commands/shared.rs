@@ -69,7 +69,11 @@ impl Draft<'_> {
             Finished::Done => Outcome::Done,
             Finished::Failed => Outcome::Failed,
         };
-        match self.loaded_record().action(key).map(|action| action.outcome) {
+        let here = self.loaded_record().action(key).map(|action| action.outcome);
+        // The task that began it may have been erased.
+        let project = (here.is_none() && self.caller.is_human()).then(|| self.owner_role().project());
+        let elsewhere = project.and_then(|project| self.world.facts.shared_actions.of(&key.to_owned()).get(project));
+        match here.or(elsewhere.copied()) {
             None => {
                 return Err(Code::NotFound.because(format!("No action `{key}` was begun. POST it to `actions` first.")));
             }
@@ -77,7 +81,12 @@ impl Draft<'_> {
             Some(Outcome::Done) => {
                 return Err(Code::IllegalTransition.because(format!("The action `{key}` is done, and stays done.")));
             }
-            Some(_) => self.emit(Change::ActionFinished { key: key.into(), outcome, detail: finish.detail.clone() }),
+            Some(_) => self.emit(Change::ActionFinished {
+                key: key.into(),
+                outcome,
+                detail: finish.detail.clone(),
+                project: project.cloned(),
+            }),
         }
         Ok(())
     }

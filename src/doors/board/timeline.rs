@@ -97,7 +97,9 @@ pub fn told(event: &Event) -> Markup {
         Change::ActionBegun { key, description, .. } => {
             said(&format!("began the outside action {key}"), Some(description))
         }
-        Change::ActionFinished { key, outcome, detail } => said(&format!("marked {key} as {outcome}"), detail.as_ref()),
+        Change::ActionFinished { key, outcome, detail, .. } => {
+            said(&format!("marked {key} as {outcome}"), detail.as_ref())
+        }
     }
 }
 
