@@ -187,3 +187,36 @@ async fn the_sandbox_hides_the_secrets_and_keeps_other_checkouts_whole() {
     assert_eq!((shell.read("allowed") + &shell.read("noise"), ran.code), (String::new(), 0), "{ran:?}");
     served.stop(nix::sys::signal::Signal::SIGTERM).await;
 }
+
+#[tokio::test]
+async fn a_failed_run_is_released_with_its_own_cause_and_never_taken_for_a_quota() {
+    let app = App::start().await;
+    let shell = Shell::of(&app.backend);
+    app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
+    for (agent, cause) in [
+        ("echo 'RecursionError: recursion limit reached' >&2; exit 1", "recursion limit"),
+        ("echo 'FAILED login: got 429 Too Many Requests'; exit 1", "FAILED login"),
+        ("echo 'Your login has expired' >&2", "login has expired"),
+        (r#"echo '{"command": "block", "reason": "Stuck",}'"#, "trailing comma"),
+    ] {
+        work(&shell, "", agent).await.failed(1, "released");
+        let last = app.admin.all("/tasks/t/events?limit=500").await.pop().unwrap();
+        assert!(last["data"]["reason"].as_str().unwrap().contains(cause), "{last}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_is_asked_to_commit_its_edits_and_cannot_drop_its_users_stash() {
+    let app = App::start().await;
+    let shell = in_repository(&app.backend).await;
+    shell.run("cd shop && echo mine >> .gitignore && git stash").await.ok();
+    app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
+    let submits = COMMITS_AND_SUBMITS.lines().last().unwrap();
+    let agent = format!(
+        "if grep -q 'Commit or undo'; then git commit -qam Work; else git stash drop; echo work >> .gitignore; fi\n{submits}"
+    );
+    work(&shell, "--worktree", &agent).await.ok();
+    let commit = app.task("t").await["result"]["artifacts"][0]["ref"].as_str().unwrap().to_owned();
+    assert_eq!(shell.run(&format!("cd shop; git show {commit}:.gitignore")).await.ok(), "target\nwork\n");
+    assert_eq!(shell.run("cd shop; git stash list | wc -l").await.ok().trim(), "1");
+}
