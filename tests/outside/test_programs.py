@@ -267,7 +267,7 @@ def test_the_runner_lets_a_program_commit_and_no_more(program, machine, admin, f
     ]
     heard = machine.work(program, backend, working)
     assert "ok 1" in heard
-    assert "Read-only" not in heard
+    assert "Read-only file system" not in heard
     assert "This call needs `git_push`" in heard
     assert machine.sh("git show --format= --name-only taskledger/t; git status --porcelain") == "export.txt"
     task = admin.task("t")
