@@ -156,7 +156,7 @@ impl Sim {
             waiters: each(&needs.waiters, |id| self.waiters(id)),
             ancestors: each(&needs.ancestors, |id| self.ancestors(id)),
             levels_below: each(&needs.levels_below, |id| self.levels_below(id)),
-            shared_actions: Default::default(),
+            shared_actions: each(&needs.shared_actions, |_| Default::default()),
             evidence: LoadedEvidence::new(
                 [(task_id.clone(), evidence.into())].into(),
                 commits.into_iter().chain(needs.places),
