@@ -407,6 +407,15 @@ paths:
         description: Words that the goal or the record must all hold, in any language.
         schema:
           type: string
+      - name: order
+        in: query
+        required: false
+        description: "`changed` gives one page of the tasks that changed last, from among the ledger's last 10,000 events. It takes no `q`."
+        schema:
+          type: string
+          enum:
+          - created
+          - changed
       - name: cursor
         in: query
         required: false
@@ -1549,6 +1558,10 @@ paths:
                   minLength: 1
                   maxLength: 256
                   description: The id of the entry that already answers the question.
+                keep_question:
+                  type: boolean
+                  description: End an escalation and leave an open question open. `answer` is then only a note.
+                  default: false
                 task_id:
                   type: string
                   format: slug
@@ -1995,6 +2008,24 @@ paths:
                   pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
                   maxLength: 128
                   description: The finished task whose problem came back.
+                add_acceptance:
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                  description: >-
+                    Criteria to add. Unlike `acceptance`, it cannot undo what someone else has
+                    added meanwhile.
+                  default: []
+                drop_acceptance:
+                  type: array
+                  items:
+                    type: string
+                    format: line
+                    minLength: 1
+                    maxLength: 256
+                  description: The ids of criteria to drop.
+                  default: []
                 task_id:
                   type: string
                   format: slug
@@ -2378,6 +2409,68 @@ paths:
               reason: The export was removed
       responses:
         "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Answer"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/tasks/{task_id}/reopen":
+    post:
+      operationId: reopen
+      summary: Make an ended task's follow-up, and offer it to its last owner
+      parameters:
+      - name: task_id
+        in: path
+        required: true
+        description: The task's id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                expected_version:
+                  type: integer
+                  format: uint32
+                  minimum: 0
+                  description: If given, must be the ended task's.
+                new_task_id:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: The follow-up's id; a UUIDv7 if absent.
+                reason:
+                  type: string
+                  minLength: 1
+                  description: Why.
+                task_id:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: The task's id. On creation, a slug of your choice; a UUIDv7 if absent.
+                actor:
+                  type: string
+                  description: If given, must be your token's role.
+                from_role:
+                  type: string
+                  description: If given, must be your token's role.
+              required:
+              - reason
+              description: A body with the fields that any write to a task may carry.
+            example:
+              reason: The export stalls again
+      responses:
+        "201":
           description: Success.
           content:
             application/json:
@@ -2916,7 +3009,13 @@ paths:
                   - lock_held
                   - overdue
                   - ci_silent
+                  - delivery_failed
                   description: The flag to dismiss; all of them if absent.
+                up_to_seq:
+                  type: integer
+                  format: uint32
+                  minimum: 0
+                  description: The task's `seq` when you read it. Flags raised since then stay.
                 reason:
                   type: string
                   description: Why it needs no action.
@@ -3174,6 +3273,18 @@ paths:
       operationId: inbox
       summary: What waits on your role, most urgent first
       parameters:
+      - name: part
+        in: query
+        required: false
+        description: Only this part of the inbox.
+        schema:
+          type: string
+          enum:
+          - escalations
+          - questions
+          - retests
+          - work
+          - flags
       - name: after
         in: query
         required: false
@@ -3236,6 +3347,42 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/InboxItemPage"
+        default:
+          $ref: "#/components/responses/Problem"
+  /queues:
+    get:
+      operationId: queues
+      summary: "For each role whose tasks you may see: what waits on it, and who is at work"
+      parameters:
+      - name: role
+        in: query
+        required: false
+        description: Only this role's.
+        schema:
+          type: string
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/QueuePage"
         default:
           $ref: "#/components/responses/Problem"
   /events:
@@ -3801,7 +3948,7 @@ paths:
       - name: group_by
         in: query
         required: false
-        description: "`role`, `handoff` (solo against handed off) or `label:KEY`."
+        description: "`role`, `handoff` (solo against handed off), `label:KEY`, or the `hour`, `day` or `week` of creation."
         schema:
           type: string
           minLength: 1
@@ -4101,7 +4248,7 @@ paths:
   "/tasks/{task_id}/deliveries":
     get:
       operationId: delivery_list
-      summary: A task's webhook deliveries
+      summary: A task's deliveries; with no task, the dead ones of all
       parameters:
       - name: task_id
         in: path
@@ -4109,6 +4256,56 @@ paths:
         description: The task's id.
         schema:
           type: string
+      - name: status
+        in: query
+        required: false
+        description: Only those with this status. Across tasks it is `dead` by default.
+        schema:
+          type: string
+          enum:
+          - pending
+          - delivered
+          - dead
+      - name: cursor
+        in: query
+        required: false
+        description: The `next_cursor` of the page before.
+        schema:
+          type: string
+      - name: limit
+        in: query
+        required: false
+        description: The page's size; 50 by default.
+        schema:
+          type: integer
+          format: uint32
+          minimum: 1
+          maximum: 500
+      - $ref: "#/components/parameters/Instance"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/DeliveryPage"
+        default:
+          $ref: "#/components/responses/Problem"
+  /deliveries:
+    get:
+      operationId: delivery_list_all
+      summary: The dead deliveries of the tasks that you may see, latest first
+      parameters:
+      - name: status
+        in: query
+        required: false
+        description: Only those with this status. Across tasks it is `dead` by default.
+        schema:
+          type: string
+          enum:
+          - pending
+          - delivered
+          - dead
       - name: cursor
         in: query
         required: false
@@ -4159,7 +4356,7 @@ paths:
   /subscriptions:
     post:
       operationId: subscription_create
-      summary: Send events to a webhook
+      summary: Send events to a webhook, or what needs a role to a chat
       parameters:
       - $ref: "#/components/parameters/Instance"
       - $ref: "#/components/parameters/IdempotencyKey"
@@ -4174,11 +4371,30 @@ paths:
                 url:
                   type: string
                   minLength: 1
-                  description: Where to POST each event.
+                  description: "Where to POST: your own receiver, or a chat's webhook."
+                format:
+                  type: string
+                  enum:
+                  - cloudevents
+                  - slack
+                  - discord
+                  - feishu
+                  - dingtalk
+                  - wecom
+                  - ntfy
+                  description: "`cloudevents` by default, but for the well-known hosts of Slack, Discord, Feishu, DingTalk and WeCom."
+                secret:
+                  type: string
+                  format: line
+                  minLength: 1
+                  maxLength: 256
+                  description: The signing secret of a Feishu or DingTalk bot, or an ntfy access token.
                 role:
                   type: string
                   minLength: 1
-                  description: Only events of the tasks that this role may see.
+                  description: >-
+                    For a webhook, only events of the tasks that this role may see. A chat is told
+                    what needs this role.
                 types:
                   type: array
                   items:
@@ -4207,7 +4423,7 @@ paths:
           $ref: "#/components/responses/Problem"
     get:
       operationId: subscription_list
-      summary: List the subscriptions
+      summary: List the subscriptions, with their health
       parameters:
       - name: cursor
         in: query
@@ -4232,6 +4448,28 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/SubscriptionPage"
+        default:
+          $ref: "#/components/responses/Problem"
+  "/subscriptions/{id}/test":
+    post:
+      operationId: subscription_test
+      summary: Send a trial message, and say what came of it
+      parameters:
+      - name: id
+        in: path
+        required: true
+        description: Its id.
+        schema:
+          type: string
+      - $ref: "#/components/parameters/Instance"
+      - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Trial"
         default:
           $ref: "#/components/responses/Problem"
   "/subscriptions/{id}":
@@ -4494,6 +4732,14 @@ paths:
                   description: How long it may leave an offer, question, block, release or result unanswered.
                   maximum: 316224000
                   default: 3600
+                on_stall:
+                  type: string
+                  format: slug
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                  maxLength: 128
+                  description: >-
+                    The role that an offer moves on to when this one has not answered it in that
+                    time.
                 finish_within_seconds:
                   type: integer
                   format: uint32
@@ -4806,6 +5052,14 @@ paths:
                         description: How long it may leave an offer, question, block, release or result unanswered.
                         maximum: 316224000
                         default: 3600
+                      on_stall:
+                        type: string
+                        format: slug
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                        maxLength: 128
+                        description: >-
+                          The role that an offer moves on to when this one has not answered it in that
+                          time.
                       finish_within_seconds:
                         type: integer
                         format: uint32
@@ -5198,7 +5452,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/TokenPage"
+                $ref: "#/components/schemas/ListedTokenPage"
         default:
           $ref: "#/components/responses/Problem"
     delete:
@@ -5620,6 +5874,7 @@ components:
       - lock_held
       - overdue
       - ci_silent
+      - delivery_failed
     Verb:
       type: string
       enum:
@@ -5750,6 +6005,169 @@ components:
       - attention
       - next
       description: A task in an inbox.
+    QueuePage:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/Queue"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+      required:
+      - items
+    Queue:
+      type: object
+      properties:
+        role:
+          type: string
+        kind:
+          $ref: "#/components/schemas/RoleKind"
+        project:
+          type: string
+        can_handoff_to:
+          type: array
+          items:
+            type: string
+        on_stall:
+          type:
+          - string
+          - "null"
+        on_breach:
+          type:
+          - string
+          - "null"
+        escalate_to:
+          type: string
+        escalations:
+          type: integer
+          format: int64
+        questions:
+          type: integer
+          format: int64
+        retests:
+          type: integer
+          format: int64
+        work:
+          type: integer
+          format: int64
+        flags:
+          type: integer
+          format: int64
+        at_work:
+          type: array
+          items:
+            $ref: "#/components/schemas/Summary"
+          description: Up to five of the tasks that its agents are working on.
+        last_seen:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: >-
+            When any of its tokens was last used, to within ten seconds. The admin token's
+            use is not kept.
+      required:
+      - role
+      - kind
+      - project
+      - can_handoff_to
+      - escalate_to
+      - escalations
+      - questions
+      - retests
+      - work
+      - flags
+      - at_work
+      description: How a role stands.
+    RoleKind:
+      type: string
+      enum:
+      - agent
+      - human
+      - ci
+    Summary:
+      type: object
+      properties:
+        task_id:
+          type: string
+        state:
+          $ref: "#/components/schemas/State"
+        version:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Send this as `expected_version` with the next command.
+        seq:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: The number of its latest event.
+        goal:
+          type: string
+        priority:
+          type: integer
+          format: uint8
+          minimum: 0
+          maximum: 255
+        owner:
+          type: string
+          description: The responsible role.
+        holder:
+          anyOf:
+          - $ref: "#/components/schemas/HolderView"
+          - type: "null"
+        offered_to:
+          type:
+          - string
+          - "null"
+        waiting_on:
+          type:
+          - string
+          - "null"
+          description: The role that must act next.
+        due_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When the owner's SLA runs out. Null if it has none, or its clock is stopped.
+        verifier:
+          type: string
+        hops:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: Accepted handoffs.
+        escalated:
+          type: boolean
+        attention:
+          type: array
+          items:
+            $ref: "#/components/schemas/Attention"
+        next:
+          type: array
+          items:
+            $ref: "#/components/schemas/Verb"
+          description: The commands that the caller may send now.
+      required:
+      - task_id
+      - state
+      - version
+      - seq
+      - goal
+      - priority
+      - owner
+      - verifier
+      - hops
+      - escalated
+      - attention
+      - next
     NoticePage:
       type: object
       properties:
@@ -5890,6 +6308,9 @@ components:
         unreviewed:
           type: boolean
           description: Its own submitter passed the result.
+        has_dead_delivery:
+          type: boolean
+          description: A notification about it was given up on.
       required:
       - task_id
       - state
@@ -6133,6 +6554,12 @@ components:
           items:
             type: string
           description: Those that the caller may see.
+        followed_by:
+          type: array
+          items:
+            type: string
+          description: Its follow-ups that the caller may see.
+          default: []
         trace_id:
           type: string
           description: The id of the task's own trace, where tracing is on.
@@ -6761,6 +7188,11 @@ components:
           - string
           - "null"
           description: The report, deployment or task behind it.
+        seq:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: The event that raised it. Absent in that event itself.
       required:
       - code
       - detail
@@ -7078,6 +7510,11 @@ components:
                 type:
                 - string
                 - "null"
+              owner:
+                description: Present if the ledger moved a stalled offer on in this role's name.
+                type:
+                - string
+                - "null"
             required:
             - offer
         required:
@@ -7287,6 +7724,9 @@ components:
                 - "null"
               answers_question:
                 type: boolean
+              keeps_question:
+                description: It ended an escalation, and left a question open.
+                type: boolean
               blocker:
                 description: The task whose end resumed this one.
                 type:
@@ -7484,6 +7924,13 @@ components:
                 type: array
                 items:
                   $ref: "#/components/schemas/Attention"
+              up_to_seq:
+                description: Flags of these codes that were raised after this event stayed.
+                type:
+                - integer
+                - "null"
+                format: uint32
+                minimum: 0
               reason:
                 type:
                 - string
@@ -7777,6 +8224,11 @@ components:
           $ref: "#/components/schemas/Route"
         packet_digest:
           type: string
+        stalled_at:
+          type: array
+          items:
+            type: string
+          description: The roles that left it unanswered, before their `on_stall` moved it on.
       required:
       - handoff_id
       - to_role
@@ -8109,89 +8561,6 @@ components:
       - lease_seconds
       - tasks
       - more_tasks
-    RoleKind:
-      type: string
-      enum:
-      - agent
-      - human
-      - ci
-    Summary:
-      type: object
-      properties:
-        task_id:
-          type: string
-        state:
-          $ref: "#/components/schemas/State"
-        version:
-          type: integer
-          format: uint32
-          minimum: 0
-          description: Send this as `expected_version` with the next command.
-        seq:
-          type: integer
-          format: uint32
-          minimum: 0
-          description: The number of its latest event.
-        goal:
-          type: string
-        priority:
-          type: integer
-          format: uint8
-          minimum: 0
-          maximum: 255
-        owner:
-          type: string
-          description: The responsible role.
-        holder:
-          anyOf:
-          - $ref: "#/components/schemas/HolderView"
-          - type: "null"
-        offered_to:
-          type:
-          - string
-          - "null"
-        waiting_on:
-          type:
-          - string
-          - "null"
-          description: The role that must act next.
-        due_at:
-          type:
-          - string
-          - "null"
-          format: date-time
-          description: When the owner's SLA runs out. Null if it has none, or its clock is stopped.
-        verifier:
-          type: string
-        hops:
-          type: integer
-          format: uint32
-          minimum: 0
-          description: Accepted handoffs.
-        escalated:
-          type: boolean
-        attention:
-          type: array
-          items:
-            $ref: "#/components/schemas/Attention"
-        next:
-          type: array
-          items:
-            $ref: "#/components/schemas/Verb"
-          description: The commands that the caller may send now.
-      required:
-      - task_id
-      - state
-      - version
-      - seq
-      - goal
-      - priority
-      - owner
-      - verifier
-      - hops
-      - escalated
-      - attention
-      - next
     SessionView:
       type: object
       properties:
@@ -8461,6 +8830,9 @@ components:
         handed_off:
           $ref: "#/components/schemas/Rate"
           description: Tasks with at least one accepted handoff.
+        escalated:
+          $ref: "#/components/schemas/Rate"
+          description: Tasks that were escalated at least once.
         hops:
           $ref: "#/components/schemas/Mean"
           description: Accepted handoffs, per task.
@@ -8520,6 +8892,7 @@ components:
       - closed
       - canceled
       - handed_off
+      - escalated
       - hops
       - limit_hits
       - escalations
@@ -8579,7 +8952,9 @@ components:
       properties:
         group:
           type: string
-          description: A role, a label's value, or `solo` or `handed_off`.
+          description: >-
+            A role, a label's value, the start of a period, or `solo`, `handed_off` or
+            `unaccepted`.
         tasks:
           type: integer
           format: int64
@@ -8590,6 +8965,9 @@ components:
         handed_off:
           $ref: "#/components/schemas/Rate"
           description: Tasks with at least one accepted handoff.
+        escalated:
+          $ref: "#/components/schemas/Rate"
+          description: Tasks that were escalated at least once.
         hops:
           $ref: "#/components/schemas/Mean"
           description: Accepted handoffs, per task.
@@ -8650,6 +9028,7 @@ components:
       - closed
       - canceled
       - handed_off
+      - escalated
       - hops
       - limit_hits
       - escalations
@@ -8849,6 +9228,16 @@ components:
           format: int32
         type:
           type: string
+        reminder:
+          type: integer
+          format: int32
+          description: 0, or which reminder of an escalation it is.
+          default: 0
+        receiver:
+          type:
+          - string
+          - "null"
+          description: The host that it goes to. Only humans are told.
         status:
           type: string
           enum:
@@ -8867,6 +9256,12 @@ components:
           - string
           - "null"
           format: date-time
+        finished_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When it was delivered, or given up on.
       required:
       - id
       - subscription_id
@@ -8882,6 +9277,9 @@ components:
           type: string
         url:
           type: string
+        format:
+          $ref: "#/components/schemas/Format"
+          default: cloudevents
         role:
           type:
           - string
@@ -8894,19 +9292,77 @@ components:
             type: string
         disabled:
           type: boolean
-          description: The receiver answered 410. Retrying one of its deliveries enables it again.
+          description: >-
+            The receiver has said that it is gone. A test that passes, or a retry of one of
+            its deliveries, enables it again.
         created_at:
           type: string
           format: date-time
+        health:
+          $ref: "#/components/schemas/Health"
+          default: untried
+        pending:
+          type: integer
+          format: int64
+          description: How many of its deliveries are yet to be sent.
+          default: 0
+        dead:
+          type: integer
+          format: int64
+          description: How many were given up on.
+          default: 0
+        paused_until:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: The receiver has asked for no call until then.
+        delivered_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When a call last succeeded.
+        failed_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When a call last failed.
+        last_error:
+          type:
+          - string
+          - "null"
         secret:
-          type: string
-          description: Verifies the deliveries' signatures. It is shown only here.
+          type:
+          - string
+          - "null"
+          description: Verifies the deliveries' signatures. It is shown only here, and a chat has none.
       required:
       - id
       - url
       - disabled
       - created_at
-      - secret
+    Format:
+      type: string
+      enum:
+      - cloudevents
+      - slack
+      - discord
+      - feishu
+      - dingtalk
+      - wecom
+      - ntfy
+      description: How a subscription's receiver is written to.
+    Health:
+      type: string
+      enum:
+      - untried
+      - working
+      - failing
+      - paused
+      - disabled
+      description: "`working` and `failing` go by the latest call."
     SubscriptionPage:
       type: object
       properties:
@@ -8930,6 +9386,9 @@ components:
           type: string
         url:
           type: string
+        format:
+          $ref: "#/components/schemas/Format"
+          default: cloudevents
         role:
           type:
           - string
@@ -8942,15 +9401,64 @@ components:
             type: string
         disabled:
           type: boolean
-          description: The receiver answered 410. Retrying one of its deliveries enables it again.
+          description: >-
+            The receiver has said that it is gone. A test that passes, or a retry of one of
+            its deliveries, enables it again.
         created_at:
           type: string
           format: date-time
+        health:
+          $ref: "#/components/schemas/Health"
+          default: untried
+        pending:
+          type: integer
+          format: int64
+          description: How many of its deliveries are yet to be sent.
+          default: 0
+        dead:
+          type: integer
+          format: int64
+          description: How many were given up on.
+          default: 0
+        paused_until:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: The receiver has asked for no call until then.
+        delivered_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When a call last succeeded.
+        failed_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When a call last failed.
+        last_error:
+          type:
+          - string
+          - "null"
       required:
       - id
       - url
       - disabled
       - created_at
+    Trial:
+      type: object
+      properties:
+        delivered:
+          type: boolean
+        error:
+          type:
+          - string
+          - "null"
+          description: Why not, with the receiver's own reason if it gave one.
+      required:
+      - delivered
     TeammatePage:
       type: object
       properties:
@@ -9086,6 +9594,17 @@ components:
           description: How long it may leave an offer, question, block, release or result unanswered.
           maximum: 316224000
           default: 3600
+        on_stall:
+          type:
+          - string
+          - "null"
+          format: slug
+          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+          maxLength: 128
+          description: >-
+            The role that an offer moves on to when this one has not answered it in that
+            time.
+          default: null
         finish_within_seconds:
           type:
           - integer
@@ -9206,6 +9725,11 @@ components:
         path:
           type: string
           description: Opening this path on the ledger signs a browser in to the board as you, once.
+        url:
+          type:
+          - string
+          - "null"
+          description: The whole link, if the ledger has been told its public address.
         expires_at:
           type: string
           format: date-time
@@ -9244,6 +9768,56 @@ components:
       - role
       - created_at
       - token
+    ListedTokenPage:
+      type: object
+      properties:
+        items:
+          type: array
+          items:
+            $ref: "#/components/schemas/ListedToken"
+        next_cursor:
+          type:
+          - string
+          - "null"
+          description: >-
+            Null on the last page. The feed and the inbox always have one, to pass as
+            `after`.
+      required:
+      - items
+    ListedToken:
+      type: object
+      properties:
+        id:
+          type: string
+        role:
+          type: string
+        label:
+          type:
+          - string
+          - "null"
+        user:
+          type:
+          - string
+          - "null"
+          description: Whom it acts for.
+        created_at:
+          type: string
+          format: date-time
+        expires_at:
+          type:
+          - string
+          - "null"
+          format: date-time
+        last_seen:
+          type:
+          - string
+          - "null"
+          format: date-time
+          description: When it was last used, to within ten seconds.
+      required:
+      - id
+      - role
+      - created_at
     TokenPage:
       type: object
       properties:

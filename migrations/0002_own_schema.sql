@@ -136,6 +136,38 @@ create table traced (
 create index report_number on report (number);
 create index deployment_number on deployment (number);
 
+-- Tells this ledger's CloudEvents from another's.
+alter table ledger_state add id uuid not null default gen_random_uuid();
+
+-- Statistics have new counts, so every task is counted again in the background.
+update ledger_state set indexed_to = 0;
+
+alter table subscription
+    add format text not null default 'cloudevents',
+    -- The feed position up to which its deliveries have been queued.
+    add queued_to bigint not null default 0,
+    -- No call is made before either: the first is the receiver's wish, and the second spaces a chat's messages.
+    add paused_until timestamptz,
+    add next_call_at timestamptz,
+    add delivered_at timestamptz,
+    add failed_at timestamptz,
+    add last_error text,
+    -- The task whose flag tells the admin that it has given up on a delivery, and since when.
+    add trouble_task_id text collate "C",
+    add trouble_since timestamptz;
+update subscription set queued_to = (select coalesce(max(position), 0) from feed);
+
+-- 0, or which reminder of an escalation it is.
+alter table delivery add reminder integer not null default 0;
+create index delivery_dead on delivery (next_at) include (subscription_id) where status = 'dead';
+create index delivery_dead_task on delivery (task_id) where status = 'dead';
+
+-- Written every few seconds at most, and with no new revision of the team.
+alter table token add last_seen timestamptz;
+
+-- The link that a session came from, until its cookie first comes back.
+alter table board_session add link_sha256 bytea;
+
 -- No query filters on these, and sampling them is most of the cost of ANALYZE.
 alter table task alter doc set statistics 0, alter older_digests set statistics 0, alter newest_digests set statistics 0;
 alter table event alter doc set statistics 0;

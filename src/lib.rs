@@ -11,6 +11,7 @@ pub mod domain;
 pub mod doors;
 pub mod embedded;
 pub mod ledger;
+pub mod notifications;
 pub mod operations;
 pub mod outbound;
 pub mod reports;

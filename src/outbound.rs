@@ -10,7 +10,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use http_body_util::{BodyExt, Limited};
 use ipnet::IpNet;
 use reqwest::dns::{Name, Resolve, Resolving};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, RequestBuilder, Response, Url};
 use sha2::Sha256;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -24,6 +24,11 @@ const NOT_ALLOWED: &str = "is not a public address, and TASKLEDGER_WEBHOOK_ALLOW
 
 pub fn signing_secret() -> String {
     format!("{SECRET_PREFIX}{}", STANDARD.encode(rand::random::<[u8; 32]>()))
+}
+
+pub fn hmac_base64(key: &[u8], message: &str) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes any key");
+    STANDARD.encode(mac.chain_update(message).finalize().into_bytes())
 }
 
 /// Call it before any HTTP client is made.
@@ -112,6 +117,17 @@ impl Outbound {
         )))
     }
 
+    /// A POST, if the address may be reached.
+    pub fn request(&self, url: &str) -> Result<RequestBuilder, String> {
+        let url = self.check_url("url", url).map_err(|refusal| refusal.detail)?;
+        let client = self.client.get_or_init(|| {
+            // A proxy or a redirect would choose the address in the filter's place.
+            let builder = client().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIME_LIMIT);
+            builder.dns_resolver(FilteringResolver(self.allowed.clone())).build().map_err(root_cause)
+        });
+        Ok(client.as_ref()?.post(url))
+    }
+
     /// Posts `body` as a Standard Webhook.
     pub async fn post(
         &self,
@@ -121,20 +137,13 @@ impl Outbound {
         content_type: &str,
         body: String,
     ) -> Result<Response, String> {
-        let url = self.check_url("url", url).map_err(|refusal| refusal.detail)?;
-        let client = self.client.get_or_init(|| {
-            // A proxy or a redirect would choose the address in the filter's place.
-            let builder = client().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIME_LIMIT);
-            builder.dns_resolver(FilteringResolver(self.allowed.clone())).build().map_err(root_cause)
-        });
         let timestamp = chrono::Utc::now().timestamp();
         let key = STANDARD.decode(secret.trim_start_matches(SECRET_PREFIX)).map_err(|error| error.to_string())?;
-        let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes any key");
-        let signature = mac.chain_update(format!("{id}.{timestamp}.")).chain_update(&body).finalize().into_bytes();
-        let request = (client.as_ref()?.post(url).header("content-type", content_type))
+        let signature = hmac_base64(&key, &format!("{id}.{timestamp}.{body}"));
+        let request = (self.request(url)?.header("content-type", content_type))
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)
-            .header("webhook-signature", format!("v1,{}", STANDARD.encode(signature)));
+            .header("webhook-signature", format!("v1,{signature}"));
         request.body(body).send().await.map_err(root_cause)
     }
 

@@ -41,10 +41,11 @@ impl Server {
         database: &PgConnectOptions,
         settings: Settings,
     ) -> anyhow::Result<Server> {
-        let ledger = Ledger::open(database, settings).await?;
+        let address = listener.local_addr()?;
+        let ledger = Ledger::open(database, settings, url_of(address)).await?;
         let stop_background = CancellationToken::new();
         Ok(Server {
-            address: listener.local_addr()?,
+            address,
             background: background::start(&ledger, &stop_background),
             accepting: tokio::spawn(accept(listener, ledger.clone())),
             ledger,
@@ -53,11 +54,7 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        let mut address = self.address;
-        if address.ip().is_unspecified() {
-            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-        }
-        format!("http://{address}")
+        url_of(self.address)
     }
 
     /// Stops listening, ends the waits, and lets the requests under way finish.
@@ -71,6 +68,13 @@ impl Server {
         };
         let _ = timeout(Duration::from_secs(3), closing).await;
     }
+}
+
+fn url_of(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}")
 }
 
 fn router(ledger: Ledger) -> axum::Router {

@@ -1,5 +1,5 @@
 # Three tiers with rising permissions and longer SLAs, under a human director.
-# A ticket that breaches its SLA moves up a tier by itself.
+# A ticket that nobody accepts in time, or that breaches its SLA, moves up a tier by itself.
 roles:
   intake:
     can_handoff_to: [l1]
@@ -9,6 +9,7 @@ roles:
     can_handoff_to: [l2]
     escalate_to: director
     respond_within_seconds: 300
+    on_stall: l2
     finish_within_seconds: 900
     on_breach: l2
     instructions: Solve what the knowledge base covers. Record what you tried before you hand up.
@@ -20,6 +21,7 @@ roles:
     can_handoff_to: [engineering]
     escalate_to: director
     respond_within_seconds: 900
+    on_stall: engineering
     finish_within_seconds: 14400
     on_breach: engineering
     instructions: Diagnose from logs and accounts. Never ask the customer what the record already says.

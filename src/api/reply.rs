@@ -62,7 +62,7 @@ macro_rules! json_views {
 
 json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
 json_views!(SessionView, LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
-json_views!(Applied, Redacted, Attachment, Excerpt);
+json_views!(Applied, Redacted, Attachment, Excerpt, Trial);
 
 impl<T: Serialize + Send + 'static> View for Page<T> {
     fn content(&self) -> Content {

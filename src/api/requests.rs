@@ -1,8 +1,11 @@
 //! Path and query parameters, and the bodies that are not a domain command's.
 
 use crate::domain::attachment::Wanted;
+use crate::domain::chat::Format;
+use crate::domain::delivery::Status;
 use crate::domain::evidence::Invocation;
 use crate::domain::fit::Fit;
+use crate::domain::inbox::Part;
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::pack::Door;
 use crate::domain::task::State;
@@ -48,6 +51,17 @@ pub struct OfferBody {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
+pub struct ReopenBody {
+    /// If given, must be the ended task's.
+    pub expected_version: Option<u32>,
+    /// The follow-up's id; a UUIDv7 if absent.
+    #[schemars(with = "Option<Name>")]
+    pub new_task_id: Option<TaskId>,
+    #[serde(flatten)]
+    pub signed: Signed<crate::domain::command::Reason>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct OnTask<T = Nothing> {
     /// The task's id.
     pub task_id: TaskId,
@@ -86,6 +100,14 @@ pub struct Following {
     pub waiting: Waiting,
     #[serde(flatten)]
     pub paging: Paging,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct InboxQuery {
+    /// Only this part of the inbox.
+    pub part: Option<Part>,
+    #[serde(flatten)]
+    pub following: Following,
 }
 
 /// A query of what waits on a role, cut to what suits the caller.
@@ -135,15 +157,24 @@ pub struct TaskFilter {
     pub label: Vec<String>,
     /// Words that the goal or the record must all hold, in any language.
     pub q: Option<String>,
+    /// `changed` gives one page of the tasks that changed last, from among the ledger's last 10,000 events. It takes no `q`.
+    pub order: Option<Order>,
     #[serde(flatten)]
     pub paging: Paging,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Created,
+    Changed,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub struct StatsQuery {
     /// Only tasks created since this time, date or age, such as `2027-01-31` or `7d`.
     pub since: Option<String>,
-    /// `role`, `handoff` (solo against handed off) or `label:KEY`.
+    /// `role`, `handoff` (solo against handed off), `label:KEY`, or the `hour`, `day` or `week` of creation.
     #[schemars(with = "Option<Text>")]
     pub group_by: Option<String>,
     #[serde(flatten)]
@@ -280,15 +311,36 @@ pub struct NewToken {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct NewSubscription {
-    /// Where to POST each event.
+    /// Where to POST: your own receiver, or a chat's webhook.
     #[schemars(with = "Text")]
     pub url: String,
-    /// Only events of the tasks that this role may see.
+    /// `cloudevents` by default, but for the well-known hosts of Slack, Discord, Feishu, DingTalk and WeCom.
+    pub format: Option<Format>,
+    /// The signing secret of a Feishu or DingTalk bot, or an ntfy access token.
+    #[schemars(with = "Option<Line>")]
+    pub secret: Option<String>,
+    /// For a webhook, only events of the tasks that this role may see. A chat is told what needs this role.
     #[schemars(with = "Option<Text>")]
     pub role: Option<RoleName>,
     /// Only events of these types, such as `offered`.
     #[schemars(with = "Option<Vec<Line>>", length(min = 1, max = 64))]
     pub types: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct DeliveryFilter {
+    /// Only those with this status. Across tasks it is `dead` by default.
+    pub status: Option<Status>,
+    #[serde(flatten)]
+    pub paging: Paging,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct QueueFilter {
+    /// Only this role's.
+    pub role: Option<RoleName>,
+    #[serde(flatten)]
+    pub paging: Paging,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

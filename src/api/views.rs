@@ -3,7 +3,10 @@
 use crate::domain::Time;
 use crate::domain::attachment::Attachment;
 use crate::domain::authority::holder_scope;
+use crate::domain::chat::Format;
+use crate::domain::delivery::Status;
 use crate::domain::evidence::{Deployment, Evidence, Job, JobStatus, Merge, Proof, Report};
+use crate::domain::inbox::PartCounts;
 use crate::domain::names::{Project, RoleName, TaskId};
 use crate::domain::pack::Pack;
 use crate::domain::packet::Sentiment;
@@ -65,11 +68,15 @@ pub struct Listed {
     /// Its own submitter passed the result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unreviewed: bool,
+    /// A notification about it was given up on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_dead_delivery: bool,
 }
 
 impl Listed {
-    pub fn of(task: &Task, caller: &Caller, team: &Team) -> Self {
+    pub fn of(task: &Task, caller: &Caller, team: &Team, has_dead_delivery: bool) -> Self {
         Listed {
+            has_dead_delivery,
             summary: Summary::of(task, caller, team),
             since: task.clocks.waiting_since,
             updated_at: task.updated_at,
@@ -157,6 +164,9 @@ pub struct TaskView {
     pub depends_on: Vec<TaskId>,
     /// Those that the caller may see.
     pub children: Vec<TaskId>,
+    /// Its follow-ups that the caller may see.
+    #[serde(default)]
+    pub followed_by: Vec<TaskId>,
     /// The id of the task's own trace, where tracing is on.
     #[serde(default)]
     pub trace_id: String,
@@ -217,7 +227,8 @@ pub struct Dossier {
 }
 
 impl TaskView {
-    pub fn of(Dossier { task, record, children, evidence }: Dossier, caller: &Caller, team: &Team) -> Self {
+    pub fn of(dossier: Dossier, followed_by: Vec<TaskId>, caller: &Caller, team: &Team) -> Self {
+        let Dossier { task, record, children, evidence } = dossier;
         let result = task.result.clone().map(|submission| ResultView::of(submission, &evidence));
         TaskView {
             summary: Summary::of(&task, caller, team),
@@ -234,6 +245,7 @@ impl TaskView {
                 .map(|child| child.id)
                 .collect(),
             result,
+            followed_by,
             phase: task.phase,
             creator: task.creator,
             participants: task.participants,
@@ -356,7 +368,7 @@ pub struct Stats {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
-    /// A role, a label's value, or `solo` or `handed_off`.
+    /// A role, a label's value, the start of a period, or `solo`, `handed_off` or `unaccepted`.
     pub group: String,
     #[serde(flatten)]
     pub figures: Figures,
@@ -366,6 +378,8 @@ pub struct Group {
 pub struct LoginLink {
     /// Opening this path on the ledger signs a browser in to the board as you, once.
     pub path: String,
+    /// The whole link, if the ledger has been told its public address.
+    pub url: Option<String>,
     pub expires_at: Time,
 }
 
@@ -380,6 +394,25 @@ pub struct Teammate {
     pub scope: Option<Scope>,
     /// What it may do if your offer states no `authority`.
     pub default_authority: Option<Scope>,
+}
+
+/// How a role stands.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Queue {
+    pub role: RoleName,
+    pub kind: RoleKind,
+    pub project: Project,
+    pub can_handoff_to: Vec<RoleName>,
+    pub on_stall: Option<RoleName>,
+    pub on_breach: Option<RoleName>,
+    pub escalate_to: RoleName,
+    /// How many tasks each part of its inbox has. A count stops at 10,000.
+    #[serde(flatten)]
+    pub counts: PartCounts,
+    /// Up to five of the tasks that its agents are working on.
+    pub at_work: Vec<Summary>,
+    /// When any of its tokens was last used, to within ten seconds. The admin token's use is not kept.
+    pub last_seen: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -442,14 +475,58 @@ pub struct IssuedToken {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ListedToken {
+    #[serde(flatten)]
+    pub details: Token,
+    /// When it was last used, to within ten seconds.
+    pub last_seen: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Subscription {
     pub id: String,
     pub url: String,
+    #[serde(default)]
+    pub format: Format,
     pub role: Option<RoleName>,
     pub types: Option<Vec<String>>,
-    /// The receiver answered 410. Retrying one of its deliveries enables it again.
+    /// The receiver has said that it is gone. A test that passes, or a retry of one of its deliveries, enables it again.
     pub disabled: bool,
     pub created_at: Time,
+    #[serde(default)]
+    pub health: Health,
+    /// How many of its deliveries are yet to be sent.
+    #[serde(default)]
+    pub pending: i64,
+    /// How many were given up on.
+    #[serde(default)]
+    pub dead: i64,
+    /// The receiver has asked for no call until then.
+    pub paused_until: Option<Time>,
+    /// When a call last succeeded.
+    pub delivered_at: Option<Time>,
+    /// When a call last failed.
+    pub failed_at: Option<Time>,
+    pub last_error: Option<String>,
+}
+
+/// `working` and `failing` go by the latest call.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    #[default]
+    Untried,
+    Working,
+    Failing,
+    Paused,
+    Disabled,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    pub delivered: bool,
+    /// Why not, with the receiver's own reason if it gave one.
+    pub error: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -461,17 +538,24 @@ pub struct Delivery {
     pub seq: i32,
     #[serde(rename = "type")]
     pub kind: String,
-    #[schemars(extend("enum" = ["pending", "delivered", "dead"]))]
-    pub status: String,
+    /// 0, or which reminder of an escalation it is.
+    #[serde(default)]
+    pub reminder: i32,
+    /// The host that it goes to. Only humans are told.
+    pub receiver: Option<String>,
+    pub status: Status,
     pub attempts: i32,
     pub last_error: Option<String>,
     pub next_attempt_at: Option<Time>,
+    /// When it was delivered, or given up on.
+    pub finished_at: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct IssuedSubscription {
     #[serde(flatten)]
     pub details: Subscription,
-    /// Verifies the deliveries' signatures. It is shown only here.
-    pub secret: String,
+    /// Verifies the deliveries' signatures. It is shown only here, and a chat has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
 }

@@ -1,39 +1,33 @@
-//! Sends deliveries as CloudEvents in Standard Webhooks, at least once.
+//! Queues deliveries from the feed and has them sent, at least once. The feed never waits for any of this.
 
+use super::call::{self, Finished};
 use super::{ROUND_LIMIT, round};
-use crate::domain::event::EVENT_TYPE_PREFIX;
+use crate::domain::Time;
+use crate::domain::delivery::Status;
 use crate::ledger::Ledger;
-use crate::operations::feed::notice;
-use crate::outbound::{TIME_LIMIT, read_reply};
-use crate::store::deliveries::{Attempted, Claimed};
+use crate::outbound::TIME_LIMIT;
+use crate::store::deliveries::{Claimed, Claiming};
 use crate::store::{self, Exclusion};
-use reqwest::StatusCode;
-use serde_json::json;
-use std::collections::HashMap;
+use sqlx::PgConnection;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-/// Calls in flight to one subscriber. Each has its own window, so a slow one delays no other.
+/// Calls in flight to one webhook. Each has its own window, so a slow one delays no other.
 const WINDOW: i32 = 64;
+const FOLDED_AT_ONCE: i32 = 500;
+const QUEUED_AT_ONCE: i64 = 2000;
 /// If this replica dies mid-call, another sends the delivery again after this long.
 const LEASE: Duration = TIME_LIMIT.saturating_add(Duration::from_secs(5));
 const POLL: Duration = Duration::from_millis(200);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 struct Dispatcher {
     calls: JoinSet<Finished>,
     in_flight: HashMap<String, i32>,
-    unrecorded: Vec<Attempted>,
-    gone: Vec<String>,
-}
-
-struct Finished {
-    subscription_id: String,
-    attempt: Attempted,
-    receiver_is_gone: bool,
+    unrecorded: Vec<Finished>,
 }
 
 pub async fn run(ledger: Ledger, stop: CancellationToken) {
@@ -43,7 +37,7 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
             round("deliveries", ROUND_LIMIT, dispatcher.turn(&ledger, true)).await;
             tokio::select! {
                 Some(Ok(finished)) = dispatcher.calls.join_next() => dispatcher.collect(finished),
-                () = ledger.signals.deliveries_queued.notified() => {}
+                () = ledger.signals.deliveries_wanted.notified() => {}
                 () = sleep(POLL) => {}
             }
         }
@@ -60,92 +54,83 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
 }
 
 impl Dispatcher {
-    /// Stores how the finished calls ended and, if it `claims`, starts those that are due.
+    /// Stores how the finished calls ended and, if it `claims`, queues what is new and starts what is due.
     async fn turn(&mut self, ledger: &Ledger, claims: bool) -> anyhow::Result<()> {
+        let signals = &ledger.signals;
         let mut connection = ledger.worker().await?;
-        let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
-        self.record(&mut db, ledger).await?;
-        self.in_flight.retain(|_, count| *count > 0);
-        let now = ledger.now();
-        let busy: Vec<_> = self.in_flight.clone().into_iter().collect();
-        let due =
-            if claims { store::deliveries::claim(&mut db, now, now + LEASE, WINDOW, &busy).await? } else { vec![] };
-        db.commit().await?;
-        for attempt in self.unrecorded.drain(..) {
-            ledger.metrics.deliveries.get_or_create(&[("status", attempt.status)]).inc();
-        }
-        self.gone.clear();
-        for claimed in due {
-            *self.in_flight.entry(claimed.subscription_id.clone()).or_default() += 1;
-            self.calls.spawn(attempt(ledger.clone(), claimed));
-        }
-        Ok(())
-    }
-
-    fn collect(&mut self, Finished { subscription_id, attempt, receiver_is_gone }: Finished) {
-        self.in_flight.entry(subscription_id.clone()).and_modify(|count| *count -= 1);
-        self.gone.extend(receiver_is_gone.then_some(subscription_id));
-        self.unrecorded.push(attempt);
-    }
-
-    async fn record(&mut self, db: &mut sqlx::PgConnection, ledger: &Ledger) -> anyhow::Result<()> {
+        let mut db = store::begin(&mut connection, Exclusion::OtherWebhookChanges).await?;
         while let Some(Ok(finished)) = self.calls.try_join_next() {
             self.collect(finished);
         }
-        if self.unrecorded.is_empty() {
-            return Ok(());
+        let now = ledger.now();
+        record(&mut db, &self.unrecorded, now).await?;
+        let head = signals.relayed.borrow().1.position;
+        let mut queued = *signals.queued.borrow();
+        let mut due = vec![];
+        if claims {
+            if queued != head {
+                queued = store::deliveries::queue(&mut db, head, QUEUED_AT_ONCE, now).await?;
+            }
+            self.in_flight.retain(|_, count| *count > 0);
+            let claiming =
+                Claiming { now, lease_ends: now + LEASE, window: WINDOW, busy: &self.in_flight, fold: FOLDED_AT_ONCE };
+            due = store::deliveries::claim(&mut db, claiming).await?;
         }
-        store::deliveries::record(db, &self.unrecorded).await?;
-        for subscription_id in &self.gone {
-            store::deliveries::disable(db, subscription_id, ledger.now()).await?;
+        db.commit().await?;
+        signals.queued.send_replace(queued);
+        if queued < head {
+            signals.deliveries_wanted.notify_one();
         }
+        for attempt in self.unrecorded.drain(..).flat_map(|finished| finished.attempts) {
+            ledger.metrics.deliveries.get_or_create(&[("status", attempt.status.into())]).inc();
+        }
+        self.start(ledger, due);
         Ok(())
     }
-}
 
-async fn attempt(
-    ledger: Ledger,
-    Claimed { id, subscription_id, url, secret, attempts, tries, event }: Claimed,
-) -> Finished {
-    let data = notice(event);
-    let event = json!({
-        "specversion": "1.0",
-        "id": format!("{}:{}", data.task_id, data.seq),
-        "source": "/taskledger",
-        "type": format!("{EVENT_TYPE_PREFIX}{}", data.kind),
-        "subject": data.task_id,
-        "time": data.at,
-        "datacontenttype": "application/json",
-        "data": data,
-    });
-    let (status, retry_after, error) =
-        match ledger.outbound.post(&url, &secret, &id, "application/cloudevents+json", event.to_string()).await {
-            Ok(response) => {
-                let status = response.status();
-                let retry_after = response.headers().get("retry-after").and_then(|value| delay(value.to_str().ok()?));
-                read_reply(response).await;
-                (Some(status), retry_after, (!status.is_success()).then(|| format!("the receiver answered {status}")))
+    fn start(&mut self, ledger: &Ledger, due: Vec<Claimed>) {
+        let mut folded: HashMap<String, Vec<Claimed>> = HashMap::new();
+        for claimed in due {
+            let id = claimed.receiver.subscription_id.clone();
+            if claimed.receiver.format.is_chat() {
+                folded.entry(id).or_default().push(claimed);
+            } else {
+                *self.in_flight.entry(id).or_default() += 1;
+                self.calls.spawn(call::to_webhook(ledger.clone(), claimed));
             }
-            Err(error) => (None, None, Some(error)),
-        };
-    let receiver_is_gone = status == Some(StatusCode::GONE);
-    let (status, wait) = match ledger.settings.retry_delays.get(tries as usize - 1) {
-        _ if error.is_none() => ("delivered", Duration::ZERO),
-        Some(delay) if !receiver_is_gone => {
-            ("pending", delay.mul_f64(rand::random_range(1.0..1.2)).max(retry_after.unwrap_or_default()))
         }
-        _ => ("dead", Duration::ZERO),
-    };
-    Finished {
-        subscription_id,
-        attempt: Attempted { id, attempts, status, next_at: ledger.now() + wait, error },
-        receiver_is_gone,
+        for claimed in folded.into_values() {
+            self.calls.spawn(call::to_chat(ledger.clone(), claimed));
+        }
+    }
+
+    fn collect(&mut self, finished: Finished) {
+        self.in_flight.entry(finished.contact.subscription_id.clone()).and_modify(|count| *count -= 1);
+        self.unrecorded.push(finished);
     }
 }
 
-/// `Retry-After` is seconds or a date.
-fn delay(retry_after: &str) -> Option<Duration> {
-    let until =
-        || (chrono::DateTime::parse_from_rfc2822(retry_after).ok()?.to_utc() - chrono::Utc::now()).to_std().ok();
-    Some(retry_after.trim().parse().ok().map(Duration::from_secs).or_else(until)?.min(LONGEST_RETRY_AFTER))
+async fn record(db: &mut PgConnection, calls: &[Finished], now: Time) -> sqlx::Result<()> {
+    if calls.is_empty() {
+        return Ok(());
+    }
+    store::deliveries::record(db, &Vec::from_iter(calls.iter().flat_map(|call| &call.attempts))).await?;
+    store::subscriptions::note_contacts(db, &Vec::from_iter(calls.iter().map(|call| &call.contact))).await?;
+    let mut troubled = HashSet::new();
+    for call in calls {
+        let id = &call.contact.subscription_id;
+        if !call.moot.is_empty() {
+            store::deliveries::discard(db, &call.moot).await?;
+        }
+        if !call.reminders.is_empty() {
+            store::deliveries::remind(db, &call.reminders).await?;
+        }
+        let is_newly_disabled = call.receiver_is_gone && store::subscriptions::disable(db, id, now).await?;
+        if let Some(dead) = call.attempts.iter().find(|attempt| attempt.status == Status::Dead)
+            && (troubled.insert(id) || is_newly_disabled)
+        {
+            store::subscriptions::note_trouble(db, id, &dead.task_id, is_newly_disabled, now).await?;
+        }
+    }
+    Ok(())
 }

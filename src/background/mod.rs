@@ -1,11 +1,12 @@
 //! What runs without being asked. Every replica runs all of it; the database decides who does each piece of work.
 
+mod call;
 mod deliver;
 mod index;
 mod relay;
 mod trace;
 
-use crate::ledger::{Ledger, removal, ticks, writer};
+use crate::ledger::{Ledger, removal, sightings, ticks, writer};
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
 use futures_util::FutureExt;
@@ -41,6 +42,9 @@ pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
             ..Chore::new("indexing", Duration::ZERO, |ledger| Box::pin(index::catch_up(ledger)))
         },
         Chore::new("pruning", Duration::from_secs(60), |ledger| Box::pin(prune(ledger))),
+        Chore::new("sightings", Duration::from_secs(10), |ledger| {
+            Box::pin(async move { Ok(sightings::store(&ledger).await?) })
+        }),
         Chore::new("planning", Duration::from_millis(250), |ledger| Box::pin(refresh_plans(ledger))),
     ];
     if ledger.settings.retention.is_some() {

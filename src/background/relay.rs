@@ -1,4 +1,4 @@
-//! Moves committed outbox rows to the feed and to deliveries, and wakes this replica's waiting clients.
+//! Moves committed outbox rows to the feed, and wakes this replica's waiting clients.
 
 use super::{ROUND_LIMIT, round};
 use crate::ledger::Ledger;
@@ -43,15 +43,12 @@ async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyho
     let signals = &ledger.signals;
     let mut db = ledger.worker().await?;
     let mut transaction = store::begin(&mut db, Exclusion::OtherRelays).await?;
-    let published = store::feed::publish(&mut transaction, ledger.now()).await?;
+    let published = store::feed::publish(&mut transaction).await?;
     transaction.commit().await?;
     ledger
         .metrics
         .outbox_lag_seconds
         .set(published.oldest.map_or(0.0, |at| (ledger.now() - at).as_seconds_f64().max(0.0)));
-    if published.deliveries > 0 {
-        signals.deliveries_queued.notify_one();
-    }
 
     // The head is read before the topics: whoever starts to listen later reads the database after that.
     let head = store::feed::head(&mut db).await?;
@@ -64,6 +61,9 @@ async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyho
         signals.wake(tasks.into_iter().map(Topic::Task).chain(roles.into_iter().map(Topic::Role)).chain([Topic::Feed]));
     }
     signals.relayed.send_replace((committed, head));
+    if head != before {
+        signals.deliveries_wanted.notify_one();
+    }
 
     *unvacuumed += published.events;
     if *unvacuumed >= VACUUM_AFTER_ROWS {

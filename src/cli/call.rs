@@ -32,7 +32,7 @@ pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
 }
 
 async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatches) -> Result<()> {
-    let administers = operation.callers == Callers::Admin || operation.name == "board";
+    let administers = operation.callers == Callers::Admin || matches!(operation.name, "board" | "delivery list-all");
     let mut client = if administers { connection.admin_client() } else { connection.client() }?;
     let mut arguments = flags::arguments(operation, matches)?;
     fill_in_version(&client, operation, &mut arguments)?;
@@ -51,7 +51,7 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
     let idempotency_key = matches.try_get_one::<String>("idempotency_key").ok().flatten().cloned();
     let mut reply = client.send(operation, Sending { arguments, upload: None, idempotency_key }).await?;
     shown::remember(&client, &reply);
-    if operation.name == "board" {
+    if operation.name == "board" && reply["url"].is_null() {
         reply["url"] = format!("{}{}", client.url.as_str().trim_end_matches('/'), scalar(&reply["path"])).into();
     }
     if json { render::print_json(&reply) } else { render::reply(operation.name, &reply) }?;
@@ -60,6 +60,7 @@ async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatch
     }
     match operation.name {
         "authorize" if reply["allowed"] != true => Err(Exit(1).into()),
+        "subscription test" if reply["delivered"] != true => Err(Exit(1).into()),
         "claim" if reply.is_null() => Err(Exit(8).into()),
         _ => Ok(()),
     }

@@ -11,34 +11,22 @@ use serde_json::{Map, Value, json};
 
 const GROUPS: [(&str, &str); 6] = [
     ("action", "Side effects that must happen once"),
-    ("delivery", "Webhook deliveries"),
-    ("subscription", "Webhook subscriptions (admin)"),
+    ("delivery", "Notifications and their fate"),
+    ("subscription", "Webhooks and chats (admin)"),
     ("role", "Roles (admin)"),
     ("token", "Tokens (admin)"),
     ("scope", "Scopes of users, tools and resources (admin)"),
 ];
 
-/// Fields that read well without their flag, after the path's.
-const BARE: &[(&str, &str)] = &[
-    ("merged", "commit"),
-    ("token create", "role"),
-    ("subscription create", "url"),
-    ("message", "text"),
-    ("ask", "question"),
-    ("lock", "resources"),
-    ("list", "q"),
-    ("reports", "commit"),
-    ("role apply", "file"),
-];
-
-/// These move files, and have subcommands of their own. The last is `token revoke --user`.
-const WRITTEN_BY_HAND: [&str; 4] = ["report", "attach", "download", REVOKE_USER];
-const REVOKE_USER: &str = "token revoke-user";
+/// These move files, and have subcommands of their own.
+const WRITTEN_BY_HAND: [&str; 3] = ["report", "attach", "download"];
 
 pub fn add_operations(mut root: Command, wanted: impl Fn(&str) -> bool) -> Command {
     let mut groups = GROUPS
         .map(|(name, about)| Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true));
-    for operation in OPERATIONS.iter().filter(|operation| !WRITTEN_BY_HAND.contains(&operation.name)) {
+    let is_derived =
+        |operation: &&Operation| !WRITTEN_BY_HAND.contains(&operation.name) && operation.variant_of.is_none();
+    for operation in OPERATIONS.iter().filter(is_derived) {
         let (group, name) = operation.name.rsplit_once(' ').unwrap_or(("", operation.name));
         let command = Command::new(name).about(operation.summary);
         let command = if wanted(name) { with_flags(command, operation) } else { command };
@@ -53,22 +41,22 @@ pub fn chosen(matches: &ArgMatches) -> (&'static Operation, &ArgMatches) {
     let (name, matches) = matches.subcommand().expect("a subcommand is required");
     let (name, matches) =
         matches.subcommand().map_or((name.into(), matches), |(inner, matches)| (format!("{name} {inner}"), matches));
-    let is_by_user = name == "token revoke" && matches.contains_id("user");
-    (crate::operations::named(if is_by_user { REVOKE_USER } else { &name }), matches)
+    let operation = crate::operations::named(&name);
+    let lacks_path = operation.path_params().any(|param| !matches.contains_id(param));
+    (variant(operation).filter(|_| lacks_path).unwrap_or(operation), matches)
 }
 
-fn bare_field(operation: &Operation) -> Option<&'static str> {
-    BARE.iter().find(|(name, _)| *name == operation.name).map(|(_, field)| *field)
+fn variant(operation: &Operation) -> Option<&'static Operation> {
+    OPERATIONS.iter().find(|other| other.variant_of == Some(operation.name))
 }
 
 fn flagged_fields(operation: &Operation) -> impl Iterator<Item = &Field> {
     let is_implied =
         |name: &str| matches!(name, "actor" | "from_role") || operation.path_params().any(|param| param == name);
-    // A team comes as a file, and a secret must stay out of the shell's history.
-    let comes_otherwise = |name: &str| match operation.name {
-        "role apply" => operation.params.shape().field(name).is_none(),
-        "redact" => name == "text",
-        _ => false,
+    // What is never stored is a secret, and must stay out of the shell's history too.
+    let comes_otherwise = |name: &str| {
+        operation.unstored == Some(name)
+            || (operation.bare == Some("file") && operation.params.shape().field(name).is_none())
     };
     operation.fields().filter(move |field| !is_implied(&field.name) && !comes_otherwise(&field.name))
 }
@@ -77,16 +65,20 @@ fn with_flags(mut command: Command, operation: &Operation) -> Command {
     for name in operation.path_params() {
         let help = operation.params.shape().field(name).map(|field| field.description.clone()).unwrap_or_default();
         // A packet file names its own task.
-        command =
-            command.arg(Arg::new(name).value_name(name.to_uppercase()).required(operation.name != "offer").help(help));
+        let is_required = operation.name != "offer" && variant(operation).is_none();
+        command = command.arg(Arg::new(name).value_name(name.to_uppercase()).required(is_required).help(help));
     }
-    if operation.name == "token revoke" {
-        let by_user = flagged_fields(crate::operations::named(REVOKE_USER)).map(flag);
-        command = command
-            .args(by_user)
-            .mut_arg("id", |id| id.required(false).required_unless_present("user").conflicts_with("user"));
+    if let Some(variant) = variant(operation) {
+        let is_its_own = |field: &&Field| operation.fields().all(|shared| shared.name != field.name);
+        for field in flagged_fields(variant).filter(is_its_own) {
+            let mut own = flag(variant, field).conflicts_with_all(operation.path_params());
+            if field.required {
+                own = own.required_unless_present_any(operation.path_params());
+            }
+            command = command.arg(own);
+        }
     }
-    if let Some(name) = bare_field(operation) {
+    if let Some(name) = operation.bare {
         let is_list = operation.fields().any(|field| field.name == name && matches!(field.shape, Shape::List(..)));
         let action = if is_list { ArgAction::Append } else { ArgAction::Set };
         command = command.arg(
@@ -105,7 +97,7 @@ fn with_flags(mut command: Command, operation: &Operation) -> Command {
                 .help("Read the body from a YAML or JSON file, or `-` for standard input. Flags add to it"),
         );
     }
-    command = command.args(flagged_fields(operation).map(flag));
+    command = command.args(flagged_fields(operation).map(|field| flag(operation, field)));
     if operation.is_write() {
         command = command.arg(
             Arg::new("idempotency_key")
@@ -117,7 +109,7 @@ fn with_flags(mut command: Command, operation: &Operation) -> Command {
     command.after_help(format!("Example:\n  taskledger {}{}", operation.name, example(operation)))
 }
 
-fn flag(field: &Field) -> Arg {
+fn flag(operation: &Operation, field: &Field) -> Arg {
     let help = match field.name.as_str() {
         "expected_version" => "The version that you are acting on [default: the last one that this tool showed you]",
         _ => field.description.trim_end_matches('.'),
@@ -129,7 +121,8 @@ fn flag(field: &Field) -> Arg {
         shape => (shape, arg),
     };
     match item {
-        Shape::Flag if matches!(field.name.as_str(), "dry_run" | "adopt") => {
+        // A query's is a switch. With a value, it would swallow the argument that follows it.
+        Shape::Flag if operation.params.shape().field(&field.name).is_some() => {
             arg.num_args(0).default_missing_value("true").action(ArgAction::Set)
         }
         Shape::Flag => arg.num_args(0..=1).default_missing_value("true").value_name("true|false"),
@@ -150,6 +143,7 @@ fn flag(field: &Field) -> Arg {
                 | "required_evidence"
                 | "required_jobs"
                 | "depends_on"
+                | "drop_acceptance"
                 | "types"
                 | "missing"
         ) =>
@@ -187,7 +181,7 @@ fn example(operation: &Operation) -> String {
         flagged_fields(operation).filter(|field| !matches!(field.name.as_str(), "expected_version" | "transition"))
     {
         let value = &body[&field.name];
-        let flag = flag(field);
+        let flag = flag(operation, field);
         let text = |item: &Value| {
             item["ref"]
                 .as_str()
@@ -215,7 +209,7 @@ fn example(operation: &Operation) -> String {
 /// The file's fields with the command line's laid over them. Lists and maps are added to.
 pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<Map<String, Value>> {
     let given = |name: &str| {
-        let id = if bare_field(operation) == Some(name) && matches.contains_id("bare") { "bare" } else { name };
+        let id = if operation.bare == Some(name) && matches.contains_id("bare") { "bare" } else { name };
         matches.try_get_many::<String>(id).ok().flatten().into_iter().flatten()
     };
     let mut arguments = given("file").next().map(|path| read_file(path)).transpose()?.unwrap_or_default();
@@ -228,8 +222,8 @@ pub fn arguments(operation: &Operation, matches: &ArgMatches) -> anyhow::Result<
             .into());
         }
     }
-    if operation.name == "redact" && !arguments.contains_key("text") {
-        arguments.insert("text".into(), text_from_input()?.into());
+    if let Some(secret) = operation.unstored.filter(|field| !arguments.contains_key(*field)) {
+        arguments.insert(secret.into(), text_from_input()?.into());
     }
     for field in flagged_fields(operation) {
         for text in given(&field.name) {

@@ -23,6 +23,9 @@ pub struct Serve {
     /// The address to listen on
     #[arg(long, env = "TASKLEDGER_LISTEN", default_value = "127.0.0.1:7420")]
     listen: String,
+    /// Where people reach the ledger, for links in chat messages [default: the address that it listens on]
+    #[arg(long, env = "TASKLEDGER_PUBLIC_URL", default_value = "", hide_default_value = true)]
+    public_url: String,
     #[command(flatten)]
     storage: Storage,
     /// At least 16 characters [default: made at first start, and kept in the data folder]
@@ -168,6 +171,7 @@ impl Serve {
         Ok((
             Settings {
                 admin_token: token.trim().into(),
+                public_url: public_url(&self.public_url)?,
                 webhook_allow,
                 retry_delays,
                 retention: self.retention_days.map(|days| chrono::TimeDelta::days(days.into())),
@@ -178,6 +182,17 @@ impl Serve {
             place,
         ))
     }
+}
+
+/// The board's pages link to each other from the root, so it cannot be served under a path.
+fn public_url(given: &str) -> Result<Option<String>> {
+    if given.trim().is_empty() {
+        return Ok(None);
+    }
+    let is_origin = |url: &url::Url| matches!(url.scheme(), "http" | "https") && url.path() == "/";
+    let url = url::Url::parse(given).ok().filter(is_origin);
+    let url = url.context("TASKLEDGER_PUBLIC_URL must be like https://ledger.example.com, with no path")?;
+    Ok(Some(url.origin().ascii_serialization()))
 }
 
 fn banner(url: &str, storage: &str, token_place: &str) -> String {

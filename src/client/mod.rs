@@ -14,7 +14,7 @@ use crate::outbound::{self, root_cause};
 use anyhow::Context;
 use axum::body::Bytes;
 use paths::ADMIN_TOKEN_FILE;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use std::io::Read;
@@ -178,13 +178,8 @@ impl Client {
         let params =
             Map::from_iter([("task_id".into(), task_id.into()), ("attachment_id".into(), attachment_id.into())]);
         let url = self.url_of(named("download"), params)?;
-        match self.request(Method::GET, url.clone()).send().await {
-            Ok(response) if response.status().is_success() => response.bytes().await.context("the file was cut short"),
-            // Asked again in the usual way, for the usual refusal.
-            _ => {
-                Err(self.once(self.request(Method::GET, url)).await.err().context("the ledger did not answer")?.into())
-            }
-        }
+        let response = self.accepted(self.request(Method::GET, url)).await?;
+        response.bytes().await.context("the file was cut short")
     }
 
     /// A request with this caller's identity and the trace that it runs in.
@@ -242,23 +237,34 @@ impl Client {
     }
 
     async fn once(&self, request: RequestBuilder) -> Result<Value> {
-        let origin = self.url.origin().ascii_serialization();
-        let unreachable = |why| {
-            Code::Unavailable.because(format!(
-                "No ledger answers at {origin} ({why}). Start one with `taskledger serve`, or set TASKLEDGER_URL."
-            ))
-        };
-        let response = request.send().await.map_err(|error| unreachable(root_cause(error)))?;
-        let status = response.status();
-        let media_type = response.headers().get("content-type").cloned();
-        let text = response.text().await.map_err(|error| unreachable(root_cause(error)))?;
-        let foreign = |_| unreachable(format!("something else answered {status}"));
-        match status.as_u16() {
-            204 => Ok(Value::Null),
-            200 if media_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/markdown")) => Ok(text.into()),
-            200 | 201 => serde_json::from_str(&text).map_err(foreign),
-            _ => Err(serde_json::from_str(&text).map_err(foreign)?),
+        let response = self.accepted(request).await?;
+        let media_type = response.headers().get("content-type");
+        if response.status() == StatusCode::NO_CONTENT {
+            Ok(Value::Null)
+        } else if media_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/markdown")) {
+            Ok(response.text().await.map_err(|error| self.unreachable(root_cause(error)))?.into())
+        } else {
+            self.json_of(response).await
         }
+    }
+
+    /// The response if it is a success, and otherwise the refusal that it holds.
+    async fn accepted(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.unreachable(root_cause(error)))?;
+        if response.status().is_success() { Ok(response) } else { Err(self.json_of(response).await?) }
+    }
+
+    async fn json_of<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let status = response.status();
+        let bytes = response.bytes().await.map_err(|error| self.unreachable(root_cause(error)))?;
+        serde_json::from_slice(&bytes).map_err(|_| self.unreachable(format!("something else answered {status}")))
+    }
+
+    fn unreachable(&self, why: String) -> Refusal {
+        let origin = self.url.origin().ascii_serialization();
+        Code::Unavailable.because(format!(
+            "No ledger answers at {origin} ({why}). Start one with `taskledger serve`, or set TASKLEDGER_URL."
+        ))
     }
 }
 

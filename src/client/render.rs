@@ -3,6 +3,7 @@
 use crate::client::scalar;
 use crate::domain::pack::Pack;
 use crate::domain::refusal::{Code, Refusal};
+use crate::domain::stats::amount;
 use crate::domain::text::{breaks_line, printable};
 use anstream::eprintln;
 use anstyle::{AnsiColor, Style};
@@ -92,6 +93,8 @@ pub fn reply(operation: &str, reply: &Value) -> Result<()> {
             eprintln!("This link signs you in once, within 10 minutes:");
             print(&format!("{}\n", line(&reply["url"])))?;
         }
+        "subscription test" if reply["delivered"] == true => print("delivered\n")?,
+        "subscription test" => print(&format!("not delivered: {}\n", line(&reply["error"])))?,
         "stats" => stats(reply)?,
         "role apply" if reply["losing_authority"].is_array() => {
             eprintln!("Nothing was changed. This would change:");
@@ -211,7 +214,18 @@ fn details(task: &Value) -> String {
             "locks",
         ],
         &["handoffs", "failed_retests"],
-        &["verifier", "priority", "labels", "sentiment", "parent", "children", "depends_on", "follows", "created_at"],
+        &[
+            "verifier",
+            "priority",
+            "labels",
+            "sentiment",
+            "parent",
+            "children",
+            "depends_on",
+            "follows",
+            "followed_by",
+            "created_at",
+        ],
     ];
     let mut blocks = groups.map(|names| fields(task, Some(names)));
     blocks[2] += &fields(&task["result"], Some(&["submitted_by", "summary", "artifacts", "tests"]));
@@ -227,18 +241,20 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         "reports" => &["at", "name", "variant", "shard", "attempt", "verdict", "tests", "failed", "errored", "skipped"],
         "team" => &["name", "kind", "may_hand_to", "scope", "purpose"],
         "delivery list" => &["id", "seq", "type", "status", "attempts", "last_error"],
-        "subscription list" => &["id", "url", "role", "types", "disabled"],
+        "delivery list-all" => &["id", "task_id", "type", "status", "receiver", "finished_at", "last_error"],
+        "subscription list" => &["id", "url", "role", "types", "disabled", "format", "health", "dead", "last_error"],
+        "queues" => &["role", "escalations", "questions", "retests", "work", "flags", "last_seen"],
         "changes" => &["setting", "from", "to"],
         "losses" => &["task_id", "role", "loses"],
         "role list" | "role apply" => {
             &["name", "project", "kind", "can_handoff_to", "escalate_to", "finish_within_seconds"]
         }
-        "token list" | "token revoke-user" => &["id", "role", "label", "user", "created_at", "expires_at"],
+        "token list" | "token revoke-user" => &["id", "role", "label", "user", "created_at", "expires_at", "last_seen"],
         _ => &["kind", "name", "allowed_repositories", "allowed_tools", "allowed_resources", "denied_actions"],
     };
     let cell = |item: &Value, column: &str| match column {
         "data" => gist(item),
-        _ if column == "at" || column.ends_with("_at") => time(&item[column]),
+        _ if matches!(column, "at" | "last_seen") || column.ends_with("_at") => time(&item[column]),
         _ => line(&item[column]),
     };
     let items = page["items"].as_array().map_or(&[][..], Vec::as_slice);
@@ -274,7 +290,7 @@ fn stats(stats: &Value) -> Result<()> {
         [&stats["total"]].into_iter().chain(stats["groups"].as_array().into_iter().flatten()).collect();
     let cell = |figure: &Value| match (figure["rate"].as_f64(), figure["mean"].as_f64()) {
         (Some(rate), _) => format!("{:.0}% ({} of {})", rate * 100.0, figure["count"], figure["of"]),
-        (_, Some(mean)) => format!("{mean:.2} (mean of {})", figure["count"]),
+        (_, Some(mean)) => format!("{} (mean of {})", amount(mean), figure["count"]),
         _ if figure.is_number() => figure.to_string(),
         _ => "-".into(),
     };

@@ -5,7 +5,7 @@ use super::event::{Change, Charter, Event};
 use super::names::RoleName;
 use super::record::{Kind, Retired};
 use super::scope::Scope;
-use super::task::{Attention, Cause, Clocks, Counts, Holder, Lock, Offer, State, Submission, Task, Turn};
+use super::task::{Attention, Cause, Clocks, Counts, Flag, Holder, Lock, Offer, State, Submission, Task, Turn};
 use super::team::Caller;
 use super::terms::Term;
 use super::{Time, push_new};
@@ -151,8 +151,8 @@ impl Task {
                 self.end(State::Canceled);
             }
             Change::Asked(pause) | Change::Blocked(pause) => self.pause = Some(pause.clone()),
-            Change::Resumed { .. } => {
-                self.pause = None;
+            Change::Resumed { keeps_question, .. } => {
+                self.pause.take_if(|_| !keeps_question);
                 self.end_escalation();
             }
             Change::Released { .. } => self.unseat(),
@@ -174,9 +174,12 @@ impl Task {
                 }
                 self.noticed.extend(flag.cause.clone());
                 self.attention.retain(|raised| (raised.code, &raised.cause) != (flag.code, &flag.cause));
-                self.attention.push(flag.clone());
+                self.attention.push(Flag { seq: self.seq, ..flag.clone() });
             }
-            Change::AttentionCleared { codes } | Change::AttentionDismissed { codes, .. } => self.clear(codes),
+            Change::AttentionCleared { codes } => self.clear(codes),
+            Change::AttentionDismissed { codes, up_to_seq, .. } => {
+                self.attention.retain(|flag| !(codes.contains(&flag.code) && flag.was_raised_by(*up_to_seq)))
+            }
             Change::DenialsInherited { denied_actions } => {
                 self.authority = std::mem::take(&mut self.authority).denying(denied_actions);
             }
@@ -357,7 +360,8 @@ impl Task {
         self.pause = None;
         self.escalation = None;
         self.former_holders.clear();
-        self.attention.clear();
+        // That one is about a subscription, which the task's end does not mend.
+        self.attention.retain(|flag| flag.code == Attention::DeliveryFailed);
     }
 
     fn clear(&mut self, codes: &[Attention]) {

@@ -24,6 +24,7 @@ use std::collections::BTreeMap;
     Deserialize,
     JsonSchema,
     strum::Display,
+    strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantArray,
 )]
@@ -53,6 +54,8 @@ pub enum Verb {
 #[derive(Debug, Clone)]
 pub enum Command {
     Create(Box<Creation>),
+    /// Creates the follow-up of this ended task.
+    Reopen(TaskId, Reason),
     Offer(Box<Packet>),
     Accept(Accept),
     Decline(Rejection),
@@ -67,7 +70,7 @@ pub enum Command {
     Resume(Resume),
     Release(Reason),
     Takeover,
-    Amend(Box<Creation>),
+    Amend(Box<Amendment>),
     Escalate(Reason),
     Reassign(Box<Packet>),
     Cancel(Reason),
@@ -97,6 +100,10 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether the request's task is one that it makes.
+    pub fn creates(&self) -> bool {
+        matches!(self, Command::Create(_) | Command::Reopen(..))
+    }
     pub fn verb(&self) -> Option<Verb> {
         Some(match self {
             Command::Offer(_) => Verb::Offer,
@@ -118,6 +125,7 @@ impl Command {
             Command::Reassign(_) => Verb::Reassign,
             Command::Cancel(_) => Verb::Cancel,
             Command::Create(_)
+            | Command::Reopen(..)
             | Command::Claim
             | Command::Record(_)
             | Command::Attach { .. }
@@ -142,11 +150,15 @@ impl Command {
                 Packet { to_role: None, reason: Some(_), .. } => "`reason` explains an offer, so it needs `to_role`.",
                 _ => return Ok(()),
             },
-            Command::Amend(amendment)
-                if amendment.packet.to_role.is_some() || amendment.packet.handoff_id.is_some() =>
-            {
-                "`to_role` and `handoff_id` belong to an offer. Send `offer` or `reassign`."
-            }
+            Command::Amend(amendment) => match &amendment.terms.packet {
+                packet if packet.to_role.is_some() || packet.handoff_id.is_some() => {
+                    "`to_role` and `handoff_id` belong to an offer. Send `offer` or `reassign`."
+                }
+                packet if packet.lists.acceptance.is_some() && amendment.edits_criteria() => {
+                    "`acceptance` replaces the criteria. Send it, or else `add_acceptance` and `drop_acceptance`."
+                }
+                _ => return Ok(()),
+            },
             Command::Accept(accept) => match (accept.transition == Some(AcceptAs::NeedsInfo), &accept.question) {
                 (true, None) => "`question` is required with `transition: NEEDS_INFO`.",
                 (false, Some(_)) => "`question` needs `transition: NEEDS_INFO`.",
@@ -167,7 +179,8 @@ impl Command {
             Command::Record(additions) if additions.is_empty() => {
                 "There is nothing to record. Send entries such as `known_facts`, or `confirm`, `refute` or `retract`."
             }
-            Command::Offer(_)
+            Command::Reopen(..)
+            | Command::Offer(_)
             | Command::Decline(_)
             | Command::Withdraw(_)
             | Command::Start
@@ -180,7 +193,6 @@ impl Command {
             | Command::Resume(_)
             | Command::Release(_)
             | Command::Takeover
-            | Command::Amend(_)
             | Command::Escalate(_)
             | Command::Reassign(_)
             | Command::Cancel(_)
@@ -244,6 +256,25 @@ pub struct Creation {
 impl Creation {
     pub fn linked_tasks(&self) -> impl Iterator<Item = &TaskId> {
         self.parent.iter().chain(&self.follows).chain(self.depends_on.iter().flatten())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Amendment {
+    #[serde(flatten)]
+    pub terms: Creation,
+    /// Criteria to add. Unlike `acceptance`, it cannot undo what someone else has added meanwhile.
+    #[schemars(with = "Vec<Text>")]
+    pub add_acceptance: Vec<String>,
+    /// The ids of criteria to drop.
+    #[schemars(with = "Vec<Line>")]
+    pub drop_acceptance: Vec<String>,
+}
+
+impl Amendment {
+    fn edits_criteria(&self) -> bool {
+        !(self.add_acceptance.is_empty() && self.drop_acceptance.is_empty())
     }
 }
 
@@ -387,6 +418,9 @@ pub struct Resume {
     /// The id of the entry that already answers the question.
     #[schemars(with = "Option<Line>")]
     pub already_in: Option<String>,
+    /// End an escalation and leave an open question open. `answer` is then only a note.
+    #[serde(default)]
+    pub keep_question: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -458,6 +492,8 @@ pub struct Spending {
 pub struct Dismiss {
     /// The flag to dismiss; all of them if absent.
     pub code: Option<Attention>,
+    /// The task's `seq` when you read it. Flags raised since then stay.
+    pub up_to_seq: Option<u32>,
     /// Why it needs no action.
     pub reason: Option<String>,
 }

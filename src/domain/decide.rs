@@ -34,6 +34,14 @@ impl Request {
         let task_id = task_id.into();
         Request { task_id, command, expected_version: None, claimed_roles: vec![], traceparent: None, gate: None }
     }
+
+    pub(super) fn check_version(&self, task: &Task) -> Result<()> {
+        let Some(expected) = self.expected_version.filter(|expected| *expected != task.version) else { return Ok(()) };
+        Err(Code::VersionConflict.because(format!(
+            "You expected version {expected}. Read what changed, then send `expected_version: {}`.",
+            task.version
+        )))
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -101,19 +109,19 @@ pub struct Answer {
 
 pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world: World) -> Decision {
     let visible = current.filter(|task| caller.visibility.admits(task));
-    let creating = matches!(request.command, Command::Create(_));
+    let creating = request.command.creates();
     let start = if creating {
         Task { id: request.task_id.clone(), ..Task::default() }
     } else {
         visible.cloned().unwrap_or_default()
     };
     let mut draft = Draft::new(start, request, caller, world);
-    let mut outcome = match (&request.command, visible) {
-        (Command::Create(creation), _) => {
-            check_claimed_roles(request, caller).and_then(|()| draft.create(creation, current.is_some()))
-        }
-        (_, Some(_)) => run(&mut draft, request),
-        (_, None) => Err(Refusal::no_task(&request.task_id).into()),
+    let mut outcome = match visible {
+        _ if creating => check_claimed_roles(request, caller)
+            .and_then(|()| Ok(draft.may_create(current.is_some())?))
+            .and_then(|()| draft.perform(&request.command)),
+        Some(_) => run(&mut draft, request),
+        None => Err(Refusal::no_task(&request.task_id).into()),
     };
     if let Some(Err(no_room)) =
         visible.filter(|_| !creating).map(|before| room::takes_write(before, &draft.task, caller))
@@ -204,21 +212,16 @@ fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
     {
         return Ok(());
     }
-    if let Some(expected) = request.expected_version.filter(|expected| *expected != task.version) {
-        let detail = format!(
-            "You expected version {expected}. Read what changed, then send `expected_version: {}`.",
-            task.version
-        );
-        return Err(Code::VersionConflict.because(detail).into());
-    }
+    request.check_version(task)?;
     if !matches!(request.command, Command::Tick) {
         permit::is_kept(task)?;
     }
-    // What an ended task leaves behind can still be settled: its flags, the cost and output of its last runs, and by a
-    // human the outcome of its actions.
-    let tidies_up =
-        matches!(request.command, Command::Dismiss(_) | Command::Usage(_) | Command::Attach { .. } | Command::Tick)
-            || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
+    // An ended task can still be talked about, and what it leaves behind settled: its flags, the cost and output of its
+    // last runs, and by a human the outcome of its actions.
+    let tidies_up = matches!(
+        request.command,
+        Command::Message(_) | Command::Dismiss(_) | Command::Usage(_) | Command::Attach { .. } | Command::Tick
+    ) || (matches!(request.command, Command::FinishAction(..)) && caller.is_human());
     if !tidies_up {
         permit::is_live(task)?;
     }

@@ -56,6 +56,9 @@ pub enum Change {
     Offered {
         offer: Offer,
         reason: Option<String>,
+        /// Present if the ledger moved a stalled offer on in this role's name.
+        #[serde(default, skip_serializing_if = "is_default")]
+        owner: Option<RoleName>,
     },
     /// `finish_within_seconds` is the SLA that the new owner's role then had.
     Accepted {
@@ -96,6 +99,9 @@ pub enum Change {
         answer: Option<String>,
         already_in: Option<String>,
         answers_question: bool,
+        /// It ended an escalation, and left a question open.
+        #[serde(default, skip_serializing_if = "is_default")]
+        keeps_question: bool,
         /// The task whose end resumed this one.
         #[serde(default, skip_serializing_if = "is_default")]
         blocker: Option<TaskId>,
@@ -136,6 +142,9 @@ pub enum Change {
     },
     AttentionDismissed {
         codes: Vec<Attention>,
+        /// Flags of these codes that were raised after this event stayed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        up_to_seq: Option<u32>,
         reason: Option<String>,
     },
     LeaseRenewed,

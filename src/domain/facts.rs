@@ -1,5 +1,6 @@
 //! What a command needs to know beyond its task. It declares the need, and the ledger loads it.
 
+use super::Time;
 use super::command::{ActionScope, Command, Creation};
 use super::event::Event;
 use super::evidence::{Evidence, places_in};
@@ -76,6 +77,14 @@ impl LockHolder {
     }
 }
 
+/// A subscription that has given up on a delivery. The admin is told by a flag on that delivery's task.
+#[derive(Debug, Clone)]
+pub struct Trouble {
+    pub subscription_id: String,
+    pub since: Time,
+    pub is_disabled: bool,
+}
+
 /// Facts for a whole batch of commands. [`Needs`] says what each is.
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -89,6 +98,7 @@ pub struct Facts {
     pub levels_below: Loaded<TaskId, u32>,
     pub evidence: LoadedEvidence,
     pub shared_actions: Loaded<String, HashMap<Project, Outcome>>,
+    pub failing_subscriptions: Loaded<TaskId, Vec<Trouble>>,
     pub locks: Loaded<String, Vec<LockHolder>>,
     /// Above every earlier one. It comes with `locks`.
     pub fence: Option<i64>,
@@ -138,6 +148,8 @@ pub struct Needs {
     pub places: Vec<String>,
     /// The keys of actions that must happen once in a whole project.
     pub shared_actions: Vec<String>,
+    /// For each of these, the subscriptions whose trouble began with it.
+    pub failing_subscriptions: Vec<TaskId>,
     pub locks: Vec<String>,
 }
 
@@ -162,6 +174,7 @@ impl Needs {
             recorded_commits,
             places,
             shared_actions,
+            failing_subscriptions,
             locks,
         } = more;
         self.runs_alone |= runs_alone;
@@ -177,6 +190,7 @@ impl Needs {
         self.recorded_commits.extend(recorded_commits);
         self.places.extend(places);
         self.shared_actions.extend(shared_actions);
+        self.failing_subscriptions.extend(failing_subscriptions);
         self.locks.extend(locks);
     }
 
@@ -208,10 +222,17 @@ impl Command {
                 records: creation.parent.iter().chain(&creation.follows).cloned().collect(),
                 ..Needs::to_link(id, creation)
             },
+            Command::Reopen(ended, _) => Needs {
+                digests: true,
+                records: vec![ended.clone()],
+                ..Needs::to_link(id, &Creation { follows: Some(ended.clone()), ..Creation::default() })
+            },
             Command::Amend(amendment) => Needs {
                 digests: true,
-                records: own_if(amendment.packet.lists.acceptance.is_some()),
-                ..Needs::to_link(id, amendment)
+                records: own_if(
+                    amendment.terms.packet.lists.acceptance.is_some() || !amendment.drop_acceptance.is_empty(),
+                ),
+                ..Needs::to_link(id, &amendment.terms)
             },
             Command::Offer(_) | Command::Reassign(_) | Command::Attach { .. } => Needs { digests: true, ..nothing },
             Command::Record(additions) => {
@@ -241,6 +262,7 @@ impl Command {
                 children: own(),
                 records: own(),
                 recorded_commits: own(),
+                failing_subscriptions: own(),
                 commits: result_commits(),
                 ..nothing
             },

@@ -6,15 +6,19 @@
 
 mod apply;
 pub mod attachment;
+mod attention;
 pub mod authority;
 pub mod changes;
+pub mod chat;
 pub mod command;
 mod commands;
 pub mod decide;
+pub mod delivery;
 pub mod event;
 pub mod evidence;
 pub mod facts;
 pub mod fit;
+pub mod inbox;
 pub mod names;
 pub mod pack;
 pub mod packet;
@@ -29,6 +33,7 @@ pub mod search;
 pub mod secrets;
 pub mod stats;
 pub mod summary;
+pub mod summons;
 pub mod task;
 pub mod team;
 pub mod team_change;

@@ -1,6 +1,7 @@
 //! Who may do what, and send which command in which state. Both `decide` and a summary's `next` ask here.
 
 use super::command::Verb;
+use super::names::RoleName;
 use super::refusal::{Code, Refusal};
 use super::task::{State, Task, Turn};
 use super::team::{ADMIN, Caller, RoleKind};
@@ -54,7 +55,7 @@ impl Callers {
 }
 
 pub fn is_live(task: &Task) -> Check {
-    let detail = "A task that has ended never changes. If the problem is back, create a task that `follows` it.";
+    let detail = "A task that has ended never changes. If the problem is back, send `reopen`.";
     require(!task.has_ended(), Code::IllegalTransition, detail)
 }
 
@@ -66,6 +67,17 @@ pub fn is_kept(task: &Task) -> Check {
 pub fn may_attach(task: &Task, caller: &Caller, is_run_output: bool) -> Check {
     is_kept(task)?;
     if is_run_output { may_talk(task, caller) } else { is_live(task).and_then(|()| takes_part(task, caller)) }
+}
+
+pub fn is_party_to_reopening(caller: &Caller, creator: &RoleName, verifier: &RoleName) -> bool {
+    caller.is_human() || caller.role == *creator || caller.role == *verifier
+}
+
+pub fn may_reopen(task: &Task, caller: &Caller) -> Check {
+    let is_party = is_party_to_reopening(caller, &task.creator, &task.terms.verifier);
+    require(is_party, Code::Forbidden, "Only the creator, the verifier or a human may reopen a task.")?;
+    require(task.has_ended(), Code::IllegalTransition, "Only a task that has ended can be reopened.")?;
+    is_kept(task)
 }
 
 pub fn may_erase(task: &Task) -> Check {

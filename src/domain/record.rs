@@ -279,6 +279,10 @@ impl Record {
         filed.retired.is_none().then_some(&filed.entry)
     }
 
+    pub fn criteria(&self) -> impl Iterator<Item = &Entry> {
+        self.live().map(|filed| &filed.entry).filter(|entry| entry.kind() == Kind::Criterion)
+    }
+
     pub fn recorded_commits(&self) -> impl Iterator<Item = String> {
         self.live().filter_map(|filed| filed.entry.commit())
     }
@@ -312,7 +316,9 @@ impl Record {
         }
         let remark = |reason: &String| Remark { seq, by: event.actor.clone(), reason: reason.clone() };
         match &event.change {
-            Change::Offered { offer, reason } => self.add_handoff(event, &event.actor, offer, reason),
+            Change::Offered { offer, reason, owner } => {
+                self.add_handoff(event, owner.as_ref().unwrap_or(&event.actor), offer, reason)
+            }
             Change::Reassigned { offer, reason, owner } => self.add_handoff(event, owner, offer, reason),
             Change::Accepted { .. } => self.settle_offer(HandoffStatus::Accepted, None, &[]),
             Change::Declined(no) => self.settle_offer(HandoffStatus::Declined, Some(&no.reason), &no.missing),

@@ -148,8 +148,21 @@ fn labels_in(event: &mut Event) -> Option<&mut BTreeMap<String, String>> {
     Some(&mut charter.terms.labels)
 }
 
+/// The goal and `next_required`, which `reopen` copies.
+fn aims_in(event: &mut Event) -> Vec<&mut String> {
+    let change = &mut event.change;
+    if let Change::Created(charter) | Change::Amended { charter, .. } = change {
+        [&mut charter.goal].into_iter().chain(&mut charter.next_required).collect()
+    } else if let Change::Offered { offer, .. } | Change::Reassigned { offer, .. } = change {
+        vec![&mut offer.next_required]
+    } else {
+        vec![]
+    }
+}
+
 /// For a task that the person who redacts may not see: only what it copied is theirs to change.
-pub fn redact_copies(event: &mut Event, redactor: &mut Redactor) {
+pub fn redact_copies(event: &mut Event, redactor: &mut Redactor, is_follow_up: bool) {
+    aims_in(event).into_iter().filter(|_| is_follow_up).for_each(|aim| redactor.edit(aim));
     event.entries.iter_mut().filter(|entry| is_copy(entry)).for_each(|entry| entry.reword(redactor));
     labels_in(event).into_iter().for_each(|labels| labels.reword(redactor));
 }
@@ -166,6 +179,7 @@ impl Originals {
     pub fn take_from(&mut self, event: &mut Event) {
         let own = event.entries.iter().filter(|entry| entry.inherited_from.is_none());
         self.texts.extend(own.flat_map(|entry| [&entry.statement, &entry.reference]).flatten().cloned());
+        self.texts.extend(aims_in(event).into_iter().map(|aim| aim.clone()));
         self.labels.extend(labels_in(event).map(std::mem::take).into_iter().flatten());
         event.reword(&mut Eraser);
         event.sentiment = None;
@@ -174,7 +188,7 @@ impl Originals {
         }
     }
 
-    /// A copied entry keeps its id, since others refer to it. Only a follow-up inherits labels.
+    /// A copied entry keeps its id, since others refer to it. Only a follow-up inherits labels and aims.
     pub fn erase_copies(&self, event: &mut Event, is_follow_up: bool) {
         let repeats = |entry: &Entry| {
             [&entry.statement, &entry.reference].into_iter().flatten().any(|text| self.texts.contains(text))
@@ -185,7 +199,11 @@ impl Originals {
             let place = if is_artifact { &mut entry.reference } else { &mut entry.statement };
             *place = Some(ERASED.into());
         }
-        if let Some(labels) = labels_in(event).filter(|_| is_follow_up) {
+        if !is_follow_up {
+            return;
+        }
+        aims_in(event).into_iter().filter(|aim| self.texts.contains(*aim)).for_each(|aim| Eraser.edit(aim));
+        if let Some(labels) = labels_in(event) {
             labels.retain(|key, value| !self.labels.contains(&(key.clone(), value.clone())));
         }
     }

@@ -6,20 +6,57 @@ use rust_stemmers::{Algorithm, Stemmer};
 use std::collections::HashMap;
 
 const MAX_INDEXED_BYTES: usize = 4 << 20;
+/// These bound a search's cost. Past them, every pair of characters must match.
+const LONGEST_LOOSE_RUN: usize = 32;
+const MOST_LOOSE_RUNS: usize = 8;
 
 /// Terms are stored as hashes, which are smaller and quicker to compare. Changing this needs a reindex.
 fn hash(term: &str) -> i64 {
     xxhash_rust::xxh3::xxh3_64(term.as_bytes()) as i64
 }
 
+fn is_ideograph(c: char) -> bool {
+    matches!(c, '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+}
+
 fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
-        || matches!(c, '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+    is_ideograph(c) || matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{ac00}'..='\u{d7af}')
 }
 
 /// Full-width letters and digits, which Chinese keyboards type, become ordinary ones.
 fn narrow(c: char) -> char {
     if ('\u{ff01}'..='\u{ff5e}').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c }
+}
+
+/// What a task must have to match a search.
+#[derive(Debug)]
+pub struct Query {
+    pub required: Vec<i64>,
+    pub joints: Vec<Joints>,
+}
+
+/// The pairs in a run of unspaced characters. Some of them straddle two words, which a task may have apart.
+#[derive(Debug)]
+pub struct Joints {
+    pub pairs: Vec<i64>,
+    pub at_least: usize,
+}
+
+impl Query {
+    pub fn of(text: &str) -> Query {
+        let mut required = Tokenizer::default().terms([text]);
+        let mut joints = Vec::new();
+        let runs =
+            text.split(|c: char| !(is_unspaced(c) && c.is_alphanumeric())).map(|run| Vec::from_iter(run.chars()));
+        for run in runs.filter(|run| (3..=LONGEST_LOOSE_RUN).contains(&run.len())).take(MOST_LOOSE_RUNS) {
+            let pairs: Vec<_> = run.windows(2).map(|pair| hash(&String::from_iter(pair))).collect();
+            // A word is about two ideographs long, or four letters of Thai, kana or Hangul.
+            let word_length = if run.iter().any(|c| is_ideograph(*c)) { 2 } else { 4 };
+            required.retain(|term| !pairs.contains(term));
+            joints.push(Joints { at_least: pairs.len() - pairs.len() / word_length, pairs });
+        }
+        Query { required, joints }
+    }
 }
 
 /// Remembers the words that it has stemmed, since stemming costs more than all the rest.
@@ -35,8 +72,7 @@ impl Default for Tokenizer {
 }
 
 impl Tokenizer {
-    /// The terms that a task must have, all of them, to match these texts.
-    pub fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
+    fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
         let mut terms = Vec::with_capacity(256);
         let mut word = String::new();
         let mut before = None;

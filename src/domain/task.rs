@@ -245,6 +245,9 @@ pub struct Offer {
     pub authority_written_by: Option<RoleName>,
     pub route: Route,
     pub packet_digest: String,
+    /// The roles that left it unanswered, before their `on_stall` moved it on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stalled_at: Vec<RoleName>,
 }
 
 impl Offer {
@@ -341,6 +344,15 @@ pub struct Flag {
     /// The report, deployment or task behind it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Option<String>,
+    /// The event that raised it. Absent in that event itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seq: u32,
+}
+
+impl Flag {
+    pub fn was_raised_by(&self, seq: Option<u32>) -> bool {
+        seq.is_none_or(|seq| self.seq <= seq)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -357,6 +369,7 @@ pub enum Attention {
     LockHeld,
     Overdue,
     CiSilent,
+    DeliveryFailed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -464,6 +477,10 @@ impl Task {
     /// Whether it is waiting to be accepted or started, and cannot be yet.
     pub fn awaits_dependencies(&self) -> bool {
         matches!(self.phase, State::Open | State::Offered) && !self.open_dependencies.is_empty()
+    }
+
+    pub fn open_question(&self) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| pause.state == State::NeedsInfo)
     }
 
     /// Whether the owner has accepted or started it, and so is the role doing the work.

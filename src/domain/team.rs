@@ -65,6 +65,9 @@ pub struct Role {
     /// How long it may leave an offer, question, block, release or result unanswered.
     #[schemars(range(min = 1, max = MAX_SECONDS))]
     pub respond_within_seconds: u32,
+    /// The role that an offer moves on to when this one has not answered it in that time.
+    #[schemars(with = "Option<Name>")]
+    pub on_stall: Option<RoleName>,
     /// Its SLA: how long it may work on a task after accepting it.
     #[schemars(range(min = 1, max = MAX_SECONDS))]
     pub finish_within_seconds: Option<u32>,
@@ -96,6 +99,7 @@ impl Default for Role {
             lease_seconds: 1800,
             respond_within_seconds: 3600,
             finish_within_seconds: None,
+            on_stall: None,
             on_breach: None,
             escalate_to: ADMIN.into(),
             handoff_gate: None,
@@ -106,11 +110,12 @@ impl Default for Role {
 impl Role {
     /// The settings that live tasks' timers depend on.
     pub fn timing(&self) -> impl PartialEq + use<> {
-        (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds)
+        (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds, self.on_stall.clone())
     }
 
     pub fn refers_to(&self, name: &RoleName) -> bool {
-        self.escalate_to == *name || self.on_breach.iter().chain(&self.can_handoff_to).any(|role| role == name)
+        let mut targets = self.on_stall.iter().chain(&self.on_breach).chain(&self.can_handoff_to);
+        self.escalate_to == *name || targets.any(|role| role == name)
     }
 }
 
@@ -231,8 +236,11 @@ impl Team {
                 );
                 return Err(Code::UnknownRole.because(detail).among(humans.cloned().collect()));
             }
-            if let Some(target) = &role.on_breach {
-                self.require_worker(&format!("{name}.on_breach"), target)?;
+            for (field, target) in [("on_stall", &role.on_stall), ("on_breach", &role.on_breach)] {
+                target.iter().try_for_each(|target| self.require_worker(&format!("{name}.{field}"), target))?;
+            }
+            if role.on_stall.as_ref() == Some(name) {
+                return Err(Refusal::invalid(format!("`on_stall` of `{name}` must be another role.")));
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! A task's deadlines. Each runs only while the party that it times can act.
 
 use super::Time;
-use super::task::{Task, Turn};
+use super::task::{Attention, Task, Turn};
 use super::team::Team;
 use chrono::TimeDelta;
 
@@ -60,7 +60,8 @@ impl Task {
 
     /// The last resort, for a task that no other timer or guard has brought to a human.
     pub fn overdue_at(&self) -> Option<Time> {
-        let is_before_a_human = self.escalation.is_some() || !self.attention.is_empty();
+        let is_before_a_human =
+            self.escalation.is_some() || self.attention.iter().any(|flag| flag.code != Attention::DeliveryFailed);
         (!self.has_ended() && !is_before_a_human)
             .then(|| self.attended_at.unwrap_or(self.created_at) + LONGEST_UNATTENDED)
     }

@@ -4,7 +4,7 @@ use super::event::{Change, Event};
 use super::names::{Project, RoleName, TaskId};
 use super::projects::placing;
 use super::task::{Attention, Flag, Task};
-use super::team::{RoleKind, Team};
+use super::team::{ADMIN, RoleKind, Team};
 use super::terms::Terms;
 use std::collections::BTreeSet;
 
@@ -41,6 +41,16 @@ impl Visibility {
             Visibility::All => true,
             Visibility::Project(_, members) => placing(&task.participants).any(|role| members.contains(role)),
             Visibility::TasksOf(role) => task.has_participant(role),
+            Visibility::Nothing => false,
+        }
+    }
+
+    /// Whether it admits every task that can wait on this role. The admin's come from all projects.
+    pub fn admits_all_of(&self, role: &RoleName) -> bool {
+        match self {
+            Visibility::All => true,
+            Visibility::Project(_, members) => members.contains(role) && *role != ADMIN,
+            Visibility::TasksOf(own) => own == role,
             Visibility::Nothing => false,
         }
     }

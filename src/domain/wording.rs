@@ -84,12 +84,12 @@ worded!(Retirement { why } but { id, how });
 worded!(Terms { required_evidence, required_jobs, labels }
     but { verifier, priority, max_hops, max_bounces, budget, parent, depends_on, follows });
 worded!(Charter { goal, terms, next_required, authority } but { users, open_dependencies });
-worded!(Offer { handoff_id, goal, next_required, authority } but { to_role, authority_written_by, route, packet_digest });
+worded!(Offer { handoff_id, goal, next_required, authority } but { to_role, authority_written_by, route, packet_digest, stalled_at });
 worded!(Rejection { reason, missing });
 worded!(Submission { artifacts, summary, required_jobs } but { submitted_by, token_id, reviewer });
 worded!(Pause { text, missing, authority } but { state, by, by_holder, waits_on, on_task });
 worded!(Escalation { reason } but { cause, to_role });
-worded!(Flag { detail } but { code, to_role, cause });
+worded!(Flag { detail } but { code, to_role, cause, seq });
 worded!(Message { text } but { sentiment });
 worded!(Spending { output } but { usage, seconds, exit_code });
 worded!(Failure { name, message });
@@ -102,7 +102,9 @@ impl Worded for Change {
         match self {
             Created(charter) => charter.reword(editor),
             Amended { charter, reason, sets: _, grants: _, reviewer: _ } => reword!(editor: charter, reason),
-            Offered { offer, reason } | Reassigned { offer, reason, owner: _ } => reword!(editor: offer, reason),
+            Offered { offer, reason, owner: _ } | Reassigned { offer, reason, owner: _ } => {
+                reword!(editor: offer, reason)
+            }
             Declined(rejection) | Withdrawn(rejection) => rejection.reword(editor),
             ResultHeld(result) | ResultSubmitted(result) => result.reword(editor),
             RetestPassed { tested, reason, criteria_met, unreviewed: _ } => {
@@ -111,12 +113,14 @@ impl Worded for Change {
             RetestFailed { reason, tested, criteria_met } => reword!(editor: reason, tested, criteria_met),
             Asked(pause) | Blocked(pause) => pause.reword(editor),
             Granted { added, authority, reason } => reword!(editor: added, authority, reason),
-            Resumed { answer, already_in: _, answers_question: _, blocker: _ } => answer.reword(editor),
+            Resumed { answer, already_in: _, answers_question: _, keeps_question: _, blocker: _ } => {
+                answer.reword(editor)
+            }
             Escalated(escalation) => escalation.reword(editor),
             Message(message) => message.reword(editor),
             UsageReported(spending) => spending.reword(editor),
             AttentionRaised(flag) => flag.reword(editor),
-            AttentionDismissed { reason, codes: _ } => reason.reword(editor),
+            AttentionDismissed { reason, codes: _, up_to_seq: _ } => reason.reword(editor),
             DenialsInherited { denied_actions } => denied_actions.reword(editor),
             Locked { resources, fence: _ } | Unlocked { resources } => resources.reword(editor),
             ActionBegun { key, description, project: _ } => reword!(editor: key, description),

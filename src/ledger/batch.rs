@@ -3,7 +3,6 @@
 use super::writer::{Executed, Job};
 use super::{Clock, first_reply, unauthenticated};
 use crate::domain::Time;
-use crate::domain::command::Command;
 use crate::domain::decide::{Decision, Halt, World, decide};
 use crate::domain::facts::Facts;
 use crate::domain::names::TaskId;
@@ -92,8 +91,7 @@ impl<'a> Deciding<'a> {
         let Some(caller) = caller else { return unauthenticated().into() };
         let id = &job.request.task_id;
         let current = self.changes.get(id).map(|change| &change.after).or_else(|| Some(&self.untouched.get(id)?.task));
-        let found = matches!(job.request.command, Command::Create(_))
-            || current.is_some_and(|task| caller.visibility.admits(task));
+        let found = job.request.command.creates() || current.is_some_and(|task| caller.visibility.admits(task));
         if let Some(first) = first_reply(job.key.filter(|_| found), &self.replies) {
             return Executed { reply: first.map_err(Halt::Refused), left_ticks: false };
         }

@@ -59,6 +59,10 @@ pub(super) async fn load(
     for key in needs.shared_actions {
         facts.shared_actions.insert(key.clone(), store::actions::outcomes(db, &key).await?);
     }
+    if !needs.failing_subscriptions.is_empty() {
+        let troubles = store::subscriptions::troubles(db, &needs.failing_subscriptions).await?;
+        facts.failing_subscriptions = troubles.into_iter().collect();
+    }
     if !needs.locks.is_empty() {
         facts.locks = store::locks::holders(db, &needs.locks).await?.into_iter().collect();
         facts.fence = Some(store::locks::next_fence(db).await?);

@@ -12,6 +12,7 @@ mod queue;
 mod recent;
 pub mod removal;
 pub mod sessions;
+pub mod sightings;
 pub mod signals;
 mod team_cache;
 pub mod ticks;
@@ -61,6 +62,8 @@ pub async fn in_time<T>(waiting: Duration, work: impl Future<Output = Result<T>>
 #[derive(Clone)]
 pub struct Settings {
     pub admin_token: String,
+    /// Where people reach the ledger, such as `https://ledger.example.com`, if not where it listens.
+    pub public_url: Option<String>,
     /// Non-public addresses that outgoing calls may reach.
     pub webhook_allow: Vec<IpNet>,
     pub retry_delays: Vec<Duration>,
@@ -95,6 +98,7 @@ impl Clock {
 pub struct Ledger(Arc<Shared>);
 
 pub struct Shared {
+    pub id: uuid::Uuid,
     pub settings: Settings,
     pub metrics: metrics::Metrics,
     pub signals: signals::Signals,
@@ -108,6 +112,8 @@ pub struct Shared {
     /// For requests. The task writers and the background have their own pool, so that slow reads cannot starve them.
     readers: PgPool,
     workers: PgPool,
+    own_url: String,
+    sightings: sightings::Sightings,
     queue: queue::Queue,
     recent: recent::Recent,
     settling: tokio::sync::Mutex<()>,
@@ -124,10 +130,13 @@ impl std::ops::Deref for Ledger {
 
 impl Ledger {
     /// Migrates the database. Nothing is written until [`writer::run`] runs.
-    pub async fn open(database: &PgConnectOptions, settings: Settings) -> anyhow::Result<Ledger> {
+    pub async fn open(database: &PgConnectOptions, settings: Settings, own_url: String) -> anyhow::Result<Ledger> {
         store::migrate(database).await?;
         let workers = store::pool(database, 8);
         let ledger = Ledger(Arc::new(Shared {
+            id: store::team::ledger_id(&mut *workers.acquire().await?).await?,
+            own_url,
+            sightings: sightings::Sightings::default(),
             metrics: metrics::Metrics::default(),
             signals: signals::Signals::default(),
             outbound: Outbound::new(settings.webhook_allow.clone()),
@@ -162,6 +171,10 @@ impl Ledger {
         self.settings.clock.now()
     }
 
+    pub fn board_url(&self) -> String {
+        format!("{}/board", self.settings.public_url.as_ref().unwrap_or(&self.own_url))
+    }
+
     pub async fn check_ready(&self) -> Result<()> {
         store::team::revision(&mut *self.reader().await?).await?;
         Ok(())
@@ -189,7 +202,10 @@ impl Ledger {
             team = self.team.since(Instant::now()).await?;
         }
         let token_id = team.token_ids.get(token_hash).ok_or_else(unauthenticated)?;
-        team.caller(token_id, instance.map(Into::into), self.now()).ok_or_else(unauthenticated)
+        let now = self.now();
+        let caller = team.caller(token_id, instance.map(Into::into), now).ok_or_else(unauthenticated)?;
+        self.sightings.note(token_id, now);
+        Ok(caller)
     }
 
     /// The caller as the team stands now, for a request that has been open a while.

@@ -3,7 +3,6 @@
 
 use super::writer::Job;
 use crate::domain::Time;
-use crate::domain::command::Command;
 use crate::domain::names::TaskId;
 use crate::store::changes::{TaskChange, Written};
 use crate::store::snapshot::{LedgerState, Snapshot, TaskRow};
@@ -45,7 +44,7 @@ impl Recent {
             Some((row, digests)) => {
                 request.expected_version == Some(row.task.version) && (digests.is_some() || !needs.digests)
             }
-            None => matches!(request.command, Command::Create(_)),
+            None => request.command.creates(),
         };
         if !jobs.iter().all(is_known) {
             return None;

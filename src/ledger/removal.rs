@@ -70,6 +70,27 @@ impl<'a> Family<'a> {
         Ok(evidence.lineage(&named).into_iter().collect())
     }
 
+    /// Those of the task's commits, and of one that the person names. Gives their ids.
+    async fn redact_reports(
+        &self,
+        db: &mut PgConnection,
+        task: &Task,
+        events: &[Event],
+        also: Option<String>,
+        redactor: &mut Redactor,
+    ) -> Result<Vec<String>> {
+        let projects = Vec::from_iter(self.projects_of(task));
+        let mut ids = Vec::new();
+        for commit in self.commits(db, task, events).await? {
+            ids.extend(store::removal::reword_reports(db, &commit, &projects, redactor).await?);
+        }
+        if let Some(commit) = also {
+            let own = self.team.bound_of(&self.actor.role).map_or(projects, |project| vec![project]);
+            ids.extend(store::removal::reword_reports(db, &commit, &own, redactor).await?);
+        }
+        Ok(ids)
+    }
+
     async fn store(
         &self,
         db: &mut PgConnection,
@@ -132,28 +153,20 @@ pub async fn redact(
         let is_seen = actor.visibility.admits(task);
         if is_seen {
             after.reword(&mut redactor);
-            let projects = Vec::from_iter(family.projects_of(task));
-            for commit in family.commits(&mut db, task, &before).await? {
-                subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut redactor).await?);
-            }
-            if let Some(commit) = commit.as_deref().and_then(hash_in).filter(|_| task.id == *id) {
-                let own = family.team.bound_of(&actor.role).map_or(projects, |project| vec![project]);
-                subjects.extend(store::removal::reword_reports(&mut db, &commit, &own, &mut redactor).await?);
-            }
+            let also = commit.as_deref().and_then(hash_in).filter(|_| task.id == *id);
+            subjects.extend(family.redact_reports(&mut db, task, &before, also, &mut redactor).await?);
             subjects.push(task.id.to_string());
         } else {
             let mut uncounted = redactor.clone();
-            after.iter_mut().for_each(|event| removal::redact_copies(event, &mut uncounted));
+            let is_follow_up = task.terms.follows.is_some();
+            after.iter_mut().for_each(|event| removal::redact_copies(event, &mut uncounted, is_follow_up));
         }
         if after != before || redactor.replaced > count || in_files.contains(&task.id) {
             family.store(&mut db, row, &before, &after, Change::Redacted { reason: reason.clone() }).await?;
             found.tasks.extend(is_seen.then(|| task.id.clone()));
         }
         if task.id == *id {
-            let entries = before.iter().zip(&after).flat_map(|(old, new)| old.entries.iter().zip(&new.entries));
-            found
-                .sources
-                .extend(entries.filter(|(old, new)| old != new).filter_map(|(old, _)| old.inherited_from.clone()));
+            found.sources = sources_of_edits(&before, &after);
         }
     }
     db.commit().await?;
@@ -161,6 +174,11 @@ pub async fn redact(
     found.replaced = redactor.replaced;
     finish(ledger, &subjects, &mut redactor).await?;
     Ok(found)
+}
+
+fn sources_of_edits(before: &[Event], after: &[Event]) -> BTreeSet<TaskId> {
+    let entries = before.iter().zip(after).flat_map(|(old, new)| old.entries.iter().zip(&new.entries));
+    entries.filter(|(old, new)| old != new).filter_map(|(old, _)| old.inherited_from.clone()).collect()
 }
 
 /// Gives the tasks whose files had the text.

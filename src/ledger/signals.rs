@@ -22,7 +22,9 @@ pub struct Signals {
     pub relayed: watch::Sender<(u64, Mark)>,
     /// A reader is waiting for the relay.
     pub hurry: Notify,
-    pub deliveries_queued: Notify,
+    pub deliveries_wanted: Notify,
+    /// The feed position up to which every subscription's deliveries are queued.
+    pub queued: watch::Sender<i64>,
     /// The feed position that search and statistics have reached.
     pub indexed: watch::Sender<i64>,
     pub index_wanted: Notify,
@@ -62,11 +64,19 @@ impl Signals {
 
     /// The same for search and statistics, but only for as long as `patience`.
     pub async fn index_is_current(&self, patience: Duration) {
+        self.catch_up(&self.indexed, &self.index_wanted, patience).await
+    }
+
+    pub async fn deliveries_are_queued(&self, patience: Duration) {
+        self.catch_up(&self.queued, &self.deliveries_wanted, patience).await
+    }
+
+    async fn catch_up(&self, follower: &watch::Sender<i64>, wanted: &Notify, patience: Duration) {
         let head = self.published().await.position;
-        let mut indexed = self.indexed.subscribe();
-        if *indexed.borrow() < head {
-            self.index_wanted.notify_one();
-            let _ = tokio::time::timeout(patience, indexed.wait_for(|position| *position >= head)).await;
+        let mut reached = follower.subscribe();
+        if *reached.borrow() < head {
+            wanted.notify_one();
+            let _ = tokio::time::timeout(patience, reached.wait_for(|position| *position >= head)).await;
         }
     }
 

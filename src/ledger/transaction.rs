@@ -112,7 +112,10 @@ impl Transaction {
         self.db.commit().await?;
         match self.locks {
             Locks::Nothing => {}
-            Locks::Webhooks => self.ledger.signals.deliveries_queued.notify_one(),
+            Locks::Webhooks => {
+                self.ledger.signals.deliveries_wanted.notify_one();
+                ticks::settle(&self.ledger).await;
+            }
             Locks::Ledger => ticks::settle(&self.ledger).await,
             Locks::Team => {
                 self.ledger.team.since(Instant::now()).await?;

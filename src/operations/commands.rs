@@ -38,6 +38,7 @@ pub(super) fn rows() -> Vec<Operation> {
             .example(include_str!("../../examples/retest.json")),
         any("ask", "POST /tasks/{task_id}/ask", "Pause a task until a question is answered")
             .step(Command::Ask)
+            .bare("question")
             .example("{expected_version: 4, question: 'Which tenant was this?'}"),
         any("request", "POST /tasks/{task_id}/request", "Pause a task until a human grants it more authority")
             .step(Command::Request)
@@ -73,6 +74,10 @@ pub(super) fn rows() -> Vec<Operation> {
         any("cancel", "POST /tasks/{task_id}/cancel", "Cancel a task and its open children")
             .step(Command::Cancel)
             .example("{expected_version: 2, reason: The export was removed}"),
+        any("reopen", "POST /tasks/{task_id}/reopen", "Make an ended task's follow-up, and offer it to its last owner")
+            .commands(reopen)
+            .creating()
+            .example("{reason: The export stalls again}"),
     ]
 }
 
@@ -85,8 +90,18 @@ impl Row {
 }
 
 async fn create(commanding: Commanding, _: Nothing, body: Signed<Creation>) -> Result<Answer> {
-    let task_id = body.task_id.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into());
+    let task_id = body.task_id.clone().unwrap_or_else(new_task_id);
     commanding.execute(request(body, task_id, None, |creation| Command::Create(Box::new(creation)))?).await
+}
+
+async fn reopen(commanding: Commanding, on: OnTask, body: ReopenBody) -> Result<Answer> {
+    let ended = on.task_id.clone();
+    let request = request(body.signed, on.task_id, body.expected_version, |why| Command::Reopen(ended, why))?;
+    commanding.execute(Request { task_id: body.new_task_id.unwrap_or_else(new_task_id), ..request }).await
+}
+
+fn new_task_id() -> TaskId {
+    uuid::Uuid::now_v7().to_string().into()
 }
 
 async fn offer(commanding: Commanding, on: OnTask, body: OfferBody) -> Result<Answer> {

@@ -4,6 +4,7 @@
 use crate::api::requests::Waiting;
 use crate::domain::attachment::Attachment;
 use crate::domain::decide::{Answer, Request};
+use crate::domain::delivery::Outcome;
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Refusal, Result};
 use crate::domain::removal::Redaction;
@@ -11,16 +12,17 @@ use crate::domain::team::{Caller, Team};
 use crate::domain::visibility::Visibility;
 use crate::ledger::removal::{self, Found};
 use crate::ledger::signals::{Signals, Topic};
-use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, attachments, commands};
+use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, attachments, commands, sightings};
 use crate::outbound::Outbound;
 use crate::store;
 use crate::store::replies::Key;
+use crate::store::subscriptions::Receiver;
 use crate::store::tasks::Visible;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -59,6 +61,12 @@ impl Reading {
 
     pub async fn latest_team(&self) -> Result<Arc<Team>> {
         self.ledger.team.since(Instant::now()).await
+    }
+
+    /// When each token was last used, on any replica.
+    pub async fn sightings(&self) -> Result<HashMap<String, crate::domain::Time>> {
+        sightings::store(&self.ledger).await?;
+        Ok(store::team::sightings(&mut *self.db().await?).await?)
     }
 
     /// Each call of what this gives starts on the file's pieces anew.
@@ -140,6 +148,14 @@ impl Writing {
 
     pub async fn begin_under(&self, key: Option<Key>) -> Written<Transaction> {
         Transaction::begin(&self.ledger, self.1, &self.call.caller.seat, key).await
+    }
+
+    pub async fn send_trial(&self, receiver: &Receiver) -> Outcome {
+        crate::notifications::send_trial(&self.ledger, receiver).await
+    }
+
+    pub fn public_url(&self) -> Option<&str> {
+        self.ledger.settings.public_url.as_deref()
     }
 
     pub fn outbound(&self) -> &Outbound {

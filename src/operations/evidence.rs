@@ -21,7 +21,7 @@ pub(super) fn rows() -> Vec<Operation> {
         .writes(Locks::Ledger, add_report)
         .creating()
         .uploading(reports::MAX_REPORT_BYTES, reports::too_large),
-        row("reports", "GET /reports", AnyToken, "The reports uploaded for a commit").reads(reports),
+        row("reports", "GET /reports", AnyToken, "The reports uploaded for a commit").reads(reports).bare("commit"),
         row("deployed", "POST /deployments", CiAndHumans, "Say that a commit now runs somewhere")
             .writes(Locks::Ledger, add_deployment)
             .creating()
@@ -29,6 +29,7 @@ pub(super) fn rows() -> Vec<Operation> {
         row("merged", "POST /merges", CiAndHumans, "Say what a commit became in a squash or a rebase")
             .writes(Locks::Ledger, add_merge)
             .creating()
+            .bare("commit")
             .example("{commit: 4d7e9b1, as: 90c2f5e}"),
         row(
             "evidence",

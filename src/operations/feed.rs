@@ -1,10 +1,11 @@
 //! Following what happens: the feed and the inbox.
 
-use super::paging::{bad_cursor, decode, encode};
+use super::paging::{bad_cursor, decode, encode, page_of_all};
 use super::prelude::*;
 use crate::domain::Time;
+use crate::domain::names::RoleName;
 use crate::domain::summary::Summary;
-use crate::domain::task::{State, Task};
+use crate::domain::task::Task;
 use crate::ledger::Ledger;
 use crate::ledger::signals::Topic;
 use crate::store::feed::{FeedRow, Mark};
@@ -12,6 +13,7 @@ use crate::store::listing::Urgency;
 use crate::store::read_marks::{self, unread_cancels};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// How much of the feed one query looks through for a reader that sees little of it.
@@ -19,12 +21,20 @@ const STRIDE: i64 = 50_000;
 const QUESTION_CHARS_SHOWN: usize = 500;
 /// In the inbox of the agent that held the task, unless it reads the task before then.
 const CANCEL_SHOWN_FOR: chrono::TimeDelta = chrono::TimeDelta::days(1);
+const AT_WORK_SHOWN: i64 = 5;
 const SCAN_TIME: Duration = Duration::from_secs(10);
 
 pub(super) fn rows() -> Vec<Operation> {
     let of_feed = "The feed of events on the tasks that you may see; SSE with `Accept: text/event-stream`";
     vec![
         row("inbox", "GET /inbox", Callers::AnyToken, "What waits on your role, most urgent first").reads(inbox),
+        row(
+            "queues",
+            "GET /queues",
+            Callers::AnyToken,
+            "For each role whose tasks you may see: what waits on it, and who is at work",
+        )
+        .reads(queues),
         row("events", "GET /events", Callers::AnyToken, of_feed).reads(events),
     ]
 }
@@ -102,7 +112,8 @@ async fn events(reading: Reading, query: Following, _: Nothing) -> Result<Page<N
 
 /// Passed as `after`, the cursor gives the rest of the listing and then whatever is new. Passed as `cursor`, it
 /// pages like any list's and ends in null.
-async fn inbox(reading: Reading, Fitting { query, fit }: Fitting<Following>, _: Nothing) -> Result<Page<InboxItem>> {
+async fn inbox(reading: Reading, wanted: Fitting<InboxQuery>, _: Nothing) -> Result<Page<InboxItem>> {
+    let Fitting { query: InboxQuery { part, following: query }, fit } = wanted;
     fit.check()?;
     let role = &reading.caller().role;
     let mut wait = reading.wait(Topic::Role(role.clone()), query.waiting);
@@ -131,9 +142,10 @@ async fn inbox(reading: Reading, Fitting { query, fit }: Fitting<Following>, _: 
         let news = news.filter(|(from, to)| to - from <= STRIDE);
         let size = query.paging.size() as usize;
         let was_partway = last.is_some();
-        let mut rows =
-            store::listing::inbox(&mut db, &wait.caller.visibility, role, news, last, size as u32 + 1).await?;
-        let mut cancels = if was_partway { vec![] } else { unread_cancels(&mut db, &wait.caller.seat).await? };
+        let wanted = store::inbox::Wanted { role, part, news, after: last, limit: size as u32 + 1 };
+        let mut rows = store::inbox::list(&mut db, &wait.caller.visibility, wanted).await?;
+        let mut cancels =
+            if was_partway || part.is_some() { vec![] } else { unread_cancels(&mut db, &wait.caller.seat).await? };
         cancels.retain(|cancel| {
             reading.now() - cancel.task.updated_at < CANCEL_SHOWN_FOR && !(cancel.was_listed && seen.is_some())
         });
@@ -159,11 +171,7 @@ async fn inbox(reading: Reading, Fitting { query, fit }: Fitting<Following>, _: 
         }
         let item = |task: &Task| InboxItem {
             summary: Summary::of(task, &wait.caller, &team),
-            question: task
-                .pause
-                .as_ref()
-                .filter(|pause| pause.state == State::NeedsInfo)
-                .map(|pause| pause.text.chars().take(QUESTION_CHARS_SHOWN).collect()),
+            question: task.open_question().map(|pause| pause.text.chars().take(QUESTION_CHARS_SHOWN).collect()),
             unread_messages: unread.contains(&task.id),
         };
         return Ok(Page {
@@ -171,4 +179,38 @@ async fn inbox(reading: Reading, Fitting { query, fit }: Fitting<Following>, _: 
             next_cursor: (!only_paging || partway.is_some()).then(|| encode(&InboxCursor { seen, partway })),
         });
     }
+}
+
+async fn queues(reading: Reading, QueueFilter { role, paging }: QueueFilter, _: Nothing) -> Result<Page<Queue>> {
+    let team = reading.team().await?;
+    let caller = reading.caller();
+    let is_wanted = |name: &&RoleName| role.as_ref().is_none_or(|role| role == *name);
+    let seen =
+        team.workers().filter(is_wanted).filter(|name| **name == caller.role || caller.visibility.admits_all_of(name));
+    let page = page_of_all(seen, &paging, |name| (*name).clone())?;
+    let mut last_seen = HashMap::new();
+    for (token_id, at) in reading.sightings().await? {
+        if let Some(token) = team.tokens.get(&token_id) {
+            last_seen.entry(&token.role).and_modify(|latest: &mut Time| *latest = at.max(*latest)).or_insert(at);
+        }
+    }
+    let mut db = reading.db().await?;
+    let counts = store::inbox::counts(&mut db, &page.items).await?;
+    let at_work = store::inbox::at_work(&mut db, &caller.visibility, &page.items, AT_WORK_SHOWN).await?;
+    Ok(page.map(|name| {
+        let settings = team.role(name);
+        let held = at_work.iter().filter_map(|row| row.task.as_ref()).filter(|task| task.owner == *name);
+        Queue {
+            role: name.clone(),
+            kind: settings.kind,
+            project: settings.project().clone(),
+            can_handoff_to: settings.can_handoff_to.clone(),
+            on_stall: settings.on_stall.clone(),
+            on_breach: settings.on_breach.clone(),
+            escalate_to: settings.escalate_to.clone(),
+            counts: counts[name],
+            at_work: held.map(|task| Summary::of(task, caller, &team)).collect(),
+            last_seen: last_seen.get(name).copied(),
+        }
+    }))
 }

@@ -5,6 +5,7 @@ mod attachments;
 mod claim;
 mod commands;
 mod context;
+mod deliveries;
 mod evidence;
 pub mod feed;
 mod notes;
@@ -15,8 +16,8 @@ mod roles;
 mod row;
 mod scopes;
 mod stats;
+mod subscriptions;
 mod tokens;
-mod webhooks;
 
 pub use row::{Input, Operation};
 
@@ -33,7 +34,8 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         removal::rows,
         stats::rows,
         evidence::rows,
-        webhooks::rows,
+        deliveries::rows,
+        subscriptions::rows,
         roles::rows,
         tokens::rows,
         scopes::rows,

@@ -14,13 +14,13 @@ pub(super) fn rows() -> Vec<Operation> {
             .note(|_: Nothing, additions| Command::Record(Box::new(additions)))
             .example("{known_facts: [The query waits 29 s for a row lock], confirm: [{id: H1, evidence: 'trace://req-5120'}]}"),
         any("message", "POST /tasks/{task_id}/messages", "Say something that changes nothing")
-            .note(|_: Nothing, message| Command::Message(message)).example("{text: Reproduced on staging}"),
+            .note(|_: Nothing, message| Command::Message(message)).bare("text").example("{text: Reproduced on staging}"),
         any("heartbeat", "POST /tasks/{task_id}/heartbeat", "Renew your lease").note(|_: Nothing, _: Nothing| Command::Heartbeat),
         any("usage", "POST /tasks/{task_id}/usage", "Add to the tokens and cost spent on a task")
             .note(|_: Nothing, spending| Command::Usage(spending)).example("{tokens: 18400, cost: 0.31}"),
         any("dismiss", "POST /tasks/{task_id}/dismiss", "As a human, dismiss attention flags")
             .note(|_: Nothing, dismiss| Command::Dismiss(dismiss)).example("{code: stalled}"),
-        any("lock", "POST /tasks/{task_id}/locks", "Lock shared resources: all or none").commands(lock).example("{resources: [staging-db]}"),
+        any("lock", "POST /tasks/{task_id}/locks", "Lock shared resources: all or none").commands(lock).bare("resources").example("{resources: [staging-db]}"),
         any("unlock", "DELETE /tasks/{task_id}/locks", "Release the task's locks")
             .note(|query: Unlocking, _: Nothing| Command::Unlock(query.resource)),
         any("action begin", "POST /tasks/{task_id}/actions", "Ask before a side effect that must happen once")

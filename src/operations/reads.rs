@@ -9,7 +9,7 @@ use crate::domain::fit::label_pairs;
 use crate::domain::names::TaskId;
 use crate::domain::pack::{Pack, Source};
 use crate::domain::record::Record;
-use crate::domain::search::Tokenizer;
+use crate::domain::search::Query;
 use crate::domain::summary::Summary;
 use crate::domain::task::Task;
 use crate::domain::team::{Caller, Team};
@@ -19,13 +19,14 @@ use crate::store::listing::Filter;
 use crate::store::tasks::Visible;
 use sqlx::PgConnection;
 
+const CHANGES_LOOKED_AT: i64 = 10_000;
 const HELD_TASKS_SHOWN: usize = 200;
 const SESSION_TASKS_SHOWN: u32 = 5000;
 
 pub(super) fn rows() -> Vec<Operation> {
     let any = |name, route, summary| row(name, route, Callers::AnyToken, summary);
     vec![
-        any("list", "GET /tasks", "List or search the tasks that you may see, newest first").reads(list),
+        any("list", "GET /tasks", "List or search the tasks that you may see, newest first").reads(list).bare("q"),
         any("show", "GET /tasks/{task_id}", "A task with its record, handoffs and result").reads(show),
         any("context", "GET /tasks/{task_id}/context", "The context pack: what you need to act, within a token budget")
             .reads(context),
@@ -77,8 +78,12 @@ async fn show(reading: Reading, OnTask { task_id, rest }: OnTask<Watching>, _: N
         }
     };
     let dossier = dossier(&mut db, &wait.caller, &team, task).await?;
+    let mut followed_by = vec![];
+    if dossier.task.has_ended() {
+        followed_by = store::tasks::follow_ups(&mut db, &wait.caller.visibility, &task_id).await?;
+    }
     drop(db);
-    Ok(TaskView::of(dossier, &wait.caller, &team))
+    Ok(TaskView::of(dossier, followed_by, &wait.caller, &team))
 }
 
 async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, _: Nothing) -> Result<Context> {
@@ -124,29 +129,53 @@ async fn list(reading: Reading, query: TaskFilter, _: Nothing) -> Result<Page<Li
         owner: query.owner.as_ref(),
         labels: label_pairs(&query.label)?,
         before: decode(query.paging.cursor.as_ref())?,
-        terms: query.q.as_deref().filter(|q| !q.trim().is_empty()).map(|q| Tokenizer::default().terms([q])),
+        words: query.q.as_deref().filter(|q| !q.trim().is_empty()).map(Query::of),
     };
     let team = reading.team().await?;
+    let page = match query.order {
+        Some(Order::Changed) => last_changed(&reading, &filter, query.paging.size()).await?,
+        Some(Order::Created) | None => newest(&mut *reading.db().await?, &filter, &query).await?,
+    };
+    let ids: Vec<_> = page.items.iter().map(|task| &task.id).collect();
+    let undelivered = store::deliveries::with_dead(&mut *reading.db().await?, &ids).await?;
+    Ok(page.map(|task| Listed::of(&task, reading.caller(), &team, undelivered.contains(&task.id))))
+}
+
+async fn last_changed(reading: &Reading, filter: &Filter<'_>, size: u32) -> Result<Page<Task>> {
+    if filter.words.is_some() || filter.before.is_some() {
+        return Err(Refusal::invalid("`order=changed` gives one page, and takes neither `q` nor `cursor`."));
+    }
+    reading.signals().published().await;
     let mut db = reading.db().await?;
-    let rows = match &filter.terms {
-        Some(terms) if terms.is_empty() => vec![],
-        _ => store::listing::list(&mut db, &filter, query.paging.size() + 1).await?,
+    // With room for the filters to pass over some.
+    let ids = store::feed::latest_tasks(&mut db, filter.visibility, CHANGES_LOOKED_AT, i64::from(size) * 4).await?;
+    let mut items = store::tasks::get_many(&mut db, filter.visibility, &ids).await?;
+    items.retain(|task| filter.has_terms_of(task));
+    items.sort_by_key(|task| std::cmp::Reverse(task.updated_at));
+    items.truncate(size as usize);
+    Ok(Page { items, next_cursor: None })
+}
+
+async fn newest(db: &mut PgConnection, filter: &Filter<'_>, query: &TaskFilter) -> Result<Page<Task>> {
+    let rows = match &filter.words {
+        Some(words) if words.required.is_empty() => vec![],
+        _ => store::listing::list(db, filter, query.paging.size() + 1).await?,
     };
     let Page { items, next_cursor } = page(rows, &query.paging, |row| (row.created_at, row.id.clone()));
     let mut tasks: Vec<_> = items.into_iter().filter_map(|row| row.task).collect();
     // Words that name a task find it too, at the top of the first page.
     let named_ids = match query.q.as_deref().filter(|q| q.len() <= 512) {
-        Some(q) => ids_like(&mut db, filter.visibility, TaskId::as_typed(q), 0.9).await?,
+        Some(q) => ids_like(db, filter.visibility, TaskId::as_typed(q), 0.9).await?,
         None => vec![],
     };
     if filter.before.is_none() {
-        let mut named = store::tasks::get_many(&mut db, filter.visibility, &named_ids).await?;
+        let mut named = store::tasks::get_many(db, filter.visibility, &named_ids).await?;
         named.retain(|task| filter.has_terms_of(task) && !tasks.iter().any(|found| found.id == task.id));
         tasks.splice(..0, named);
     } else {
         tasks.retain(|task| !named_ids.contains(&task.id));
     }
-    Ok(Page { items: tasks.iter().map(|task| Listed::of(task, reading.caller(), &team)).collect(), next_cursor })
+    Ok(Page { items: tasks, next_cursor })
 }
 
 async fn log(reading: Reading, on: OnTask<History>, _: Nothing) -> Result<Page<Event>> {

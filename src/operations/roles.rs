@@ -25,6 +25,7 @@ pub(super) fn rows() -> Vec<Operation> {
             .example("{can_handoff_to: [backend-agent], lease_seconds: 600}"),
         row("role apply", "PUT /roles", Admin, "Set a whole team at once, checked as a whole")
             .writes(Locks::Team, apply)
+            .bare("file")
             .example(include_str!("../../examples/teams/frontend-backend.yaml")),
         row("role list", "GET /roles", Admin, "List the roles").reads(list),
         row("role show", "GET /roles/{name}", Admin, "A role's settings").reads(show),
@@ -173,12 +174,15 @@ async fn delete(writing: Writing, ByName { name }: ByName, _: Nothing) -> Writte
     let mut write = writing.begin().await?;
     let team = write.team.clone();
     view(&team, &name)?;
-    let subscriptions = store::deliveries::subscriptions(write.db()).await?;
+    let subscriptions = store::subscriptions::all(write.db()).await?;
     let referrers = [
         (name == ADMIN, "it is built in"),
         (team.tokens.values().any(|token| token.role == name), "it has tokens"),
         (team.roles.iter().any(|(other, role)| *other != name && role.refers_to(&name)), "another role names it"),
-        (subscriptions.iter().any(|subscription| subscription.role.as_ref() == Some(&name)), "a subscription names it"),
+        (
+            subscriptions.iter().any(|subscription| subscription.receiver.role.as_ref() == Some(&name)),
+            "a subscription names it",
+        ),
         // A new role of the same name would see those tasks.
         (store::tasks::has_taken_part(write.db(), &name).await?, "it has taken part in tasks"),
     ];

@@ -37,7 +37,11 @@ pub struct Operation {
     /// It may go through whole files, and so is given minutes.
     pub is_slow: bool,
     /// The one field of its body that may hold a token of the ledger's, since it is never stored.
-    unmasked: Option<&'static str>,
+    pub unstored: Option<&'static str>,
+    /// The field that a command line may give without its flag, after the path's. `file` stands for the whole body.
+    pub bare: Option<&'static str>,
+    /// It has no subcommand of its own, and is what this one does when its path's parameter is left out.
+    pub variant_of: Option<&'static str>,
     pub params: Input,
     pub body: Input,
     pub reply_schema: fn(&mut SchemaGenerator) -> Schema,
@@ -135,7 +139,9 @@ impl Row {
             example: None,
             upload: None,
             is_slow: false,
-            unmasked: None,
+            unstored: None,
+            bare: None,
+            variant_of: None,
             params: Input::of::<P>(),
             body: Input::of::<B>(),
             reply_schema: SchemaGenerator::subschema_for::<R>,
@@ -158,7 +164,15 @@ impl Operation {
     }
 
     pub fn never_storing(self, field: &'static str) -> Self {
-        Operation { unmasked: Some(field), ..self }
+        Operation { unstored: Some(field), ..self }
+    }
+
+    pub fn bare(self, field: &'static str) -> Self {
+        Operation { bare: Some(field), ..self }
+    }
+
+    pub fn variant_of(self, subcommand: &'static str) -> Self {
+        Operation { variant_of: Some(subcommand), ..self }
     }
 
     pub fn example(self, body: &'static str) -> Self {
@@ -237,7 +251,7 @@ impl Operation {
             [&mut params, &mut body].into_iter().for_each(tidy_task_id);
         }
         if self.is_write() {
-            let spared = self.unmasked.and_then(|field| body.as_object_mut()?.shift_remove_entry(field));
+            let spared = self.unstored.and_then(|field| body.as_object_mut()?.shift_remove_entry(field));
             ledger.mask_own_tokens(&mut params).await?;
             ledger.mask_own_tokens(&mut body).await?;
             if let Some((field, text)) = spared {

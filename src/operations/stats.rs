@@ -3,7 +3,7 @@
 use super::paging::page_of_all;
 use super::prelude::*;
 use crate::domain::Time;
-use crate::domain::stats::{Figures, TOTAL};
+use crate::domain::stats::{Figures, Period, TOTAL};
 use chrono::{Datelike, NaiveDate, TimeDelta};
 use std::time::Duration;
 
@@ -35,16 +35,23 @@ async fn stats(reading: Reading, StatsQuery { since, group_by, paging }: StatsQu
         || Refusal::invalid("`since` must be a time like 2027-01-31T09:00:00Z, a date, or an age like 7d or 12h.");
     let since = since.map(|since| moment(&since, reading.now()).ok_or_else(bad_since)).transpose()?;
     let is_grouping = |name: &String| {
-        name == "role" || name == "handoff" || name.strip_prefix("label:").is_some_and(|key| !key.is_empty())
+        name == "role"
+            || name == "handoff"
+            || name.parse::<Period>().is_ok()
+            || name.strip_prefix("label:").is_some_and(|key| !key.is_empty())
     };
     if !group_by.iter().all(is_grouping) {
-        return Err(Refusal::invalid("`group_by` must be `role`, `handoff` or `label:KEY`."));
+        return Err(Refusal::invalid("`group_by` must be `role`, `handoff`, `label:KEY`, `hour`, `day` or `week`."));
+    }
+    // Hours are summed from minutes, of which a long time has too many.
+    if group_by.as_deref() == Some("hour") && since.is_none_or(|since| reading.now() - since > TimeDelta::days(8)) {
+        return Err(Refusal::invalid("`group_by=hour` needs a `since` within the last week."));
     }
     reading.signals().index_is_current(CATCH_UP).await;
-    let groupings: Vec<&str> = group_by.as_deref().into_iter().chain([TOTAL]).collect();
     let mut db = reading.db().await?;
     let mut sums =
-        store::tallies::sums(&mut db, &reading.caller().visibility, &groupings, since.unwrap_or_default()).await?;
+        store::tallies::sums(&mut db, &reading.caller().visibility, group_by.as_deref(), since.unwrap_or_default())
+            .await?;
     let total = Figures::of(&sums.remove(&(TOTAL.into(), String::new())).unwrap_or_default());
     let groups =
         page_of_all(sums.into_iter().filter(|(_, tally)| !tally.is_empty()), &paging, |((_, group), _)| group.clone())?;

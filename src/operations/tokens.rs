@@ -16,6 +16,7 @@ pub(super) fn rows() -> Vec<Operation> {
         row("token create", "POST /tokens", Admin, "Make a token for a role")
             .writes(Locks::Team, create)
             .creating()
+            .bare("role")
             .example("{role: backend-agent, label: laptop}"),
         row("token list", "GET /tokens", Admin, "List the tokens, without their secrets").reads(list),
         row("token revoke", "DELETE /tokens/{id}", Admin, "Revoke a token, and release what it holds")
@@ -26,7 +27,8 @@ pub(super) fn rows() -> Vec<Operation> {
             Admin,
             "Revoke all of a person's tokens, and release what they hold",
         )
-        .writes(Locks::Team, revoke_user),
+        .writes(Locks::Team, revoke_user)
+        .variant_of("token revoke"),
     ]
 }
 
@@ -35,7 +37,9 @@ async fn login_link(writing: Writing, _: Nothing, _: Nothing) -> Written<LoginLi
     let mut write = writing.begin_under(None).await?;
     let now = writing.now();
     let code = sessions::add_link(write.db(), &writing.call, now).await?;
-    write.commit(LoginLink { path: format!("/board/login?code={code}"), expires_at: now + LINK_TIME }).await
+    let path = format!("/board/login?code={code}");
+    let url = writing.public_url().map(|origin| format!("{origin}{path}"));
+    write.commit(LoginLink { path, url, expires_at: now + LINK_TIME }).await
 }
 
 /// The stored reply leaves the secret out, so a repeat derives it again.
@@ -58,9 +62,11 @@ async fn create(writing: Writing, _: Nothing, wanted: NewToken) -> Written<Issue
     Ok(IssuedToken { details: write.commit(details).await?, token })
 }
 
-async fn list(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<Token>> {
+async fn list(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<ListedToken>> {
     let team = reading.latest_team().await?;
-    page_of_all(team.tokens.values().filter(|token| token.id != ADMIN).cloned(), &paging, |token| token.id.clone())
+    let sightings = reading.sightings().await?;
+    let page = page_of_all(team.tokens.values().filter(|token| token.id != ADMIN), &paging, |token| token.id.clone())?;
+    Ok(page.map(|token| ListedToken { details: token.clone(), last_seen: sightings.get(&token.id).copied() }))
 }
 
 async fn revoke(writing: Writing, ById { id }: ById, _: Nothing) -> Written<()> {

@@ -50,6 +50,7 @@ pub enum Exclusion {
     SpanningWrites,
     /// Every other write to tasks. It begins a new epoch, which voids whatever was read before it.
     AllWrites,
+    /// Whatever else changes subscriptions or deliveries, on any replica.
     OtherWebhookChanges,
     OtherRelays,
     OtherIndexers,

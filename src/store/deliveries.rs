@@ -1,35 +1,36 @@
-//! Subscriptions, and their deliveries.
+//! Deliveries: queued from the feed, leased, and recorded. Every change here but pruning needs the webhooks' lock.
 
-use super::parameters::column;
+use super::connection::begin_scan;
+use super::parameters::{column, named_query};
+use super::subscriptions::Receiver;
 use super::tasks::Visible;
 use super::{Result, feed, tags};
 use crate::domain::Time;
-use crate::domain::names::{RoleName, TaskId};
+use crate::domain::chat::{Format, GATHER};
+use crate::domain::delivery::Status;
+use crate::domain::names::TaskId;
+use crate::domain::summons::SUMMONING_EVENTS;
 use crate::domain::visibility::Visibility;
-use sqlx::PgConnection;
-
-#[derive(Debug, Clone, sqlx::FromRow)]
-pub struct SubscriptionRow {
-    pub id: String,
-    pub url: String,
-    pub role: Option<RoleName>,
-    pub types: Option<Vec<String>>,
-    pub disabled: bool,
-    pub created_at: Time,
-}
+use sqlx::{FromRow, PgConnection, Row};
+use std::collections::{HashMap, HashSet};
 
 #[derive(Debug, Clone, sqlx::FromRow)]
 pub struct DeliveryRow {
     pub id: String,
     pub subscription_id: String,
+    /// `None` once its subscription is deleted.
+    pub url: Option<String>,
     pub task_id: TaskId,
     pub seq: i32,
     #[sqlx(rename = "type")]
     pub kind: String,
-    pub status: String,
+    pub reminder: i32,
+    #[sqlx(try_from = "String")]
+    pub status: Status,
     pub attempts: i32,
     pub last_error: Option<String>,
-    pub next_attempt_at: Option<Time>,
+    pub next_at: Time,
+    pub paused_until: Option<Time>,
     pub position: i64,
 }
 
@@ -37,11 +38,11 @@ pub struct DeliveryRow {
 #[derive(Debug, sqlx::FromRow)]
 pub struct Claimed {
     pub id: String,
-    pub subscription_id: String,
-    pub url: String,
-    pub secret: String,
     pub attempts: i32,
     pub tries: i32,
+    pub reminder: i32,
+    #[sqlx(flatten)]
+    pub receiver: Receiver,
     #[sqlx(flatten)]
     pub event: feed::FeedRow,
 }
@@ -49,67 +50,103 @@ pub struct Claimed {
 #[derive(Debug)]
 pub struct Attempted {
     pub id: String,
+    pub task_id: TaskId,
     pub attempts: i32,
-    pub status: &'static str,
+    pub status: Status,
     /// When to try again or, once it is finished, when it finished.
     pub next_at: Time,
     pub error: Option<String>,
 }
 
-pub async fn subscribe(db: &mut PgConnection, subscription: &SubscriptionRow, secret: &str) -> Result<()> {
-    let SubscriptionRow { id, url, role, types, created_at, .. } = subscription;
-    let query = sqlx::query(
-        "insert into taskledger.subscription (id, url, role, types, secret, created_at) values ($1, $2, $3, $4, $5, $6)",
-    );
-    query.bind(id).bind(url).bind(role).bind(types).bind(secret).bind(created_at).execute(db).await.map(drop)
+/// The next reminder of the escalation that a delivery has told of.
+#[derive(Debug)]
+pub struct Reminder {
+    pub after_delivery: String,
+    pub due_at: Time,
 }
 
-pub async fn subscriptions(db: &mut PgConnection) -> Result<Vec<SubscriptionRow>> {
-    sqlx::query_as("select * from taskledger.subscription order by id").fetch_all(db).await
-}
-
-pub async fn unsubscribe(db: &mut PgConnection, id: &str, now: Time) -> Result<bool> {
-    give_up(db, id, "the subscription was deleted", now).await?;
-    Ok(sqlx::query("delete from taskledger.subscription where id = $1").bind(id).execute(db).await?.rows_affected() > 0)
-}
-
-pub async fn disable(db: &mut PgConnection, id: &str, now: Time) -> Result<()> {
-    sqlx::query("update taskledger.subscription set disabled = true where id = $1").bind(id).execute(&mut *db).await?;
-    give_up(db, id, "the receiver answered 410, which disabled the subscription", now).await
-}
-
-async fn give_up(db: &mut PgConnection, subscription_id: &str, why: &str, now: Time) -> Result<()> {
-    let sql = "update taskledger.delivery set status = 'dead', last_error = $2, next_at = $3 where subscription_id = $1 and status = 'pending'";
-    sqlx::query(sql).bind(subscription_id).bind(why).bind(now).execute(db).await.map(drop)
-}
-
-/// Leases due deliveries until `lease_ends`: for each subscription up to `window`, less those in `busy`.
-pub async fn claim(
-    db: &mut PgConnection,
-    now: Time,
-    lease_ends: Time,
-    window: i32,
-    busy: &[(String, i32)],
-) -> Result<Vec<Claimed>> {
-    let sql = "
-        with leased as (
-            update taskledger.delivery set next_at = $2, attempts = attempts + 1, tries = tries + 1 where id = any(array(
-                select due.id from taskledger.subscription s left join unnest($4::text[], $5::int[]) busy(id, count) using (id), lateral (
-                    select id from taskledger.delivery where subscription_id = s.id and status = 'pending' and next_at <= $1
-                    order by next_at, position limit $3 - coalesce(busy.count, 0) for update skip locked
-                ) due
-            )) returning id, subscription_id, attempts, tries, position
+/// Queues deliveries for the feed up to `head`, looking at no more than about `most` entries for all subscriptions
+/// together. Gives the position that all of them have reached.
+pub async fn queue(db: &mut PgConnection, head: i64, most: i64, now: Time) -> Result<i64> {
+    let query = named_query!(
+        "with behind as (
+            select id, role, types, format <> $cloudevents as is_chat, queued_to as after,
+                least($head, queued_to + 1 + $most / count(*) over ()) as up_to
+            from taskledger.subscription where not disabled and queued_to < $head
+        ), advanced as (
+            update taskledger.subscription s set queued_to = up_to from behind where s.id = behind.id
+        ), queued as (
+            insert into taskledger.delivery (id, subscription_id, position, task_id, next_at)
+            select 'msg_' || replace(gen_random_uuid()::text, '-', ''), s.id, f.position, f.task_id,
+                case when is_chat then $gathered else $now end
+            from behind s left join taskledger.role r on r.name = s.role,
+                lateral (select * from taskledger.feed where position > s.after and position <= s.up_to offset 0) f
+            where (s.types is null or f.type = any(s.types))
+                and (not is_chat or (f.type = any($summoning) and s.role = any(string_to_array(f.news_for, ' '))))
+                and (coalesce(r.visible_tag, $all) = $all
+                    or (select true from taskledger.tag where (tag, created_at, task_id) = (r.visible_tag, f.task_created_at, f.task_id)))
         )
-        select l.id, subscription_id, url, secret, attempts, tries, f.*
-        from leased l join taskledger.subscription s on s.id = subscription_id,
+        select coalesce(min(up_to), $head) as reached from behind",
+        head = head,
+        most = most,
+        now = now,
+        gathered = now + GATHER,
+        cloudevents = Format::Cloudevents.to_string(),
+        summoning = SUMMONING_EVENTS,
+        all = tags::ALL,
+    );
+    query.fetch_one(db).await?.try_get("reached")
+}
+
+pub struct Claiming<'a> {
+    pub now: Time,
+    pub lease_ends: Time,
+    /// The calls that one webhook may have in flight, less those in `busy`.
+    pub window: i32,
+    pub busy: &'a HashMap<String, i32>,
+    /// The deliveries that one chat message may stand for.
+    pub fold: i32,
+}
+
+/// Leases the deliveries that are due. A chat's come with those that are still gathering, and it is leased as a whole.
+pub async fn claim(db: &mut PgConnection, claiming: Claiming<'_>) -> Result<Vec<Claimed>> {
+    let (busy_ids, busy_counts): (Vec<_>, Vec<i32>) = claiming.busy.iter().unzip();
+    let query = named_query!(
+        "with ready as (
+            select id, url, secret, format, role, format <> $cloudevents as is_chat, coalesce(busy.count, 0) as in_flight,
+                (select count(*)::int from taskledger.subscription where url = s.url) as sharers
+            from taskledger.subscription s left join unnest($busy_ids::text[], $busy_counts::int[]) busy(id, count) using (id)
+            where (paused_until > $now or (format <> $cloudevents and next_call_at > $now)) is not true
+                and (select min(next_at) from taskledger.delivery where subscription_id = s.id and status = 'pending') <= $now
+        ), held as (
+            update taskledger.subscription s set next_call_at = $lease_ends from ready where s.id = ready.id and is_chat
+        ), leased as (
+            update taskledger.delivery set next_at = $lease_ends, attempts = attempts + 1, tries = tries + 1 where id = any(array(
+                select due.id from ready s, lateral (
+                    select id from taskledger.delivery where subscription_id = s.id and status = 'pending'
+                        and next_at <= case when is_chat then $gathered else $now end
+                    order by next_at, position limit case when is_chat then $fold else $window - in_flight end
+                ) due
+            )) returning id, subscription_id, attempts, tries, reminder, position
+        )
+        select l.id, subscription_id, url, secret, format, role, sharers, attempts, tries, reminder, f.*
+        from leased l join ready s on s.id = subscription_id,
             lateral (select position, at, task_id, seq, version, type, state, actor from taskledger.feed where position = l.position limit 1) f
-        order by f.position";
-    let (ids, counts): (Vec<_>, Vec<_>) = busy.iter().cloned().unzip();
-    sqlx::query_as(sql).bind(now).bind(lease_ends).bind(window).bind(ids).bind(counts).fetch_all(db).await
+        order by subscription_id, f.position",
+        now = claiming.now,
+        gathered = claiming.now + GATHER,
+        lease_ends = claiming.lease_ends,
+        window = claiming.window,
+        fold = claiming.fold,
+        busy_ids = busy_ids,
+        busy_counts = busy_counts,
+        cloudevents = Format::Cloudevents.to_string(),
+    );
+    query.fetch_all(db).await?.iter().map(Claimed::from_row).collect()
 }
 
 /// A failure counts only while its lease stands: another replica may have tried since.
-pub async fn record(db: &mut PgConnection, done: &[Attempted]) -> Result<()> {
+pub async fn record(db: &mut PgConnection, done: &[&Attempted]) -> Result<()> {
     // `|| ''` keeps the planner off `delivery_due`, which has every pending delivery, and on the primary key.
     let sql = "update taskledger.delivery d set status = a.status, next_at = a.next_at, last_error = coalesce(a.error, d.last_error)
         from unnest($1::text[], $2::int[], $3::text[], $4::timestamptz[], $5::text[]) a(id, attempts, status, next_at, error)
@@ -117,45 +154,135 @@ pub async fn record(db: &mut PgConnection, done: &[Attempted]) -> Result<()> {
     let query = sqlx::query(sql)
         .bind(column(done, |a| a.id.as_str()))
         .bind(column(done, |a| a.attempts))
-        .bind(column(done, |a| a.status))
+        .bind(column(done, |a| <&str>::from(a.status)))
         .bind(column(done, |a| a.next_at))
         .bind(column(done, |a| a.error.as_deref()));
     query.execute(db).await.map(drop)
 }
 
+/// For a chat's deliveries that have nothing left to say.
+pub async fn discard(db: &mut PgConnection, ids: &[String]) -> Result<()> {
+    sqlx::query("delete from taskledger.delivery where id = any($1)").bind(ids).execute(db).await.map(drop)
+}
+
+/// Each takes the place of any reminder that its task and its subscription have waiting.
+pub async fn remind(db: &mut PgConnection, reminders: &[Reminder]) -> Result<()> {
+    let sql = "with told as (
+            select d.*, due_at from unnest($1::text[], $2::timestamptz[]) r(id, due_at),
+                lateral (select * from taskledger.delivery where id = r.id limit 1) d
+        ), replaced as (
+            delete from taskledger.delivery where id = any(array(
+                select old.id from told, lateral (
+                    select id from taskledger.delivery where task_id = told.task_id and subscription_id || '' = told.subscription_id
+                        and reminder > 0 and status || '' = 'pending' offset 0
+                ) old
+            ))
+        )
+        insert into taskledger.delivery (id, subscription_id, position, task_id, next_at, reminder)
+        select 'msg_' || replace(gen_random_uuid()::text, '-', ''), subscription_id, position, task_id, due_at, reminder + 1
+        from told where subscription_id in (select id from taskledger.subscription where not disabled)";
+    let query = sqlx::query(sql).bind(column(reminders, |reminder| &reminder.after_delivery));
+    query.bind(column(reminders, |reminder| reminder.due_at)).execute(db).await.map(drop)
+}
+
+/// A reminder that is yet to be tried is left out, since it may never be sent.
 macro_rules! select_deliveries {
-    ($rest:literal) => {
+    ($($rest:expr),+) => {
         concat!(
-            "select id, subscription_id, d.task_id, seq, type, status, attempts, last_error, position,
-                case when status = 'pending' then next_at end as next_attempt_at from taskledger.delivery d join taskledger.feed using (position) ",
-            $rest
+            "select d.id, subscription_id, url, d.task_id, seq, type, reminder, status, attempts, d.last_error, position, next_at, paused_until
+            from taskledger.delivery d join taskledger.feed using (position) left join taskledger.subscription s on s.id = subscription_id
+            where (reminder = 0 or attempts > 0) and ",
+            $($rest),+
         )
     };
 }
 
+macro_rules! is_visible {
+    () => {
+        "(select true from taskledger.tag t where (tag, t.created_at, t.task_id) = ($1, task_created_at, d.task_id))"
+    };
+}
+
+/// Oldest first.
 pub async fn of_task(
     db: &mut PgConnection,
     task: &Visible,
+    status: Option<Status>,
     (position, id): (i64, String),
     limit: u32,
 ) -> Result<Vec<DeliveryRow>> {
-    let sql = select_deliveries!("where d.task_id = $1 and (position, id) > ($2, $3) order by position, id limit $4");
-    sqlx::query_as(sql).bind(&task.id).bind(position).bind(id).bind(i64::from(limit)).fetch_all(db).await
+    let sql = select_deliveries!(
+        "d.task_id = $1 and (position, d.id) > ($2, $3) and (status = $4) is not false order by position, d.id limit $5"
+    );
+    let query = sqlx::query_as(sql).bind(&task.id).bind(position).bind(id).bind(status.map(<&str>::from));
+    query.bind(i64::from(limit)).fetch_all(db).await
+}
+
+/// Latest first, by when each finished or is due.
+pub async fn with_status(
+    db: &mut PgConnection,
+    visibility: &Visibility,
+    status: Status,
+    before: Option<(Time, String)>,
+    limit: u32,
+) -> Result<Vec<DeliveryRow>> {
+    // The status is written out, so that the planner can take the partial index that has it.
+    macro_rules! having {
+        ($status:literal) => {
+            select_deliveries!(
+                $status,
+                " and ",
+                is_visible!(),
+                " and next_at <= coalesce($2::timestamptz, 'infinity') and ((next_at, d.id) < ($2, $3)) is not false
+                order by next_at desc, d.id desc limit $4"
+            )
+        };
+    }
+    let sql = match status {
+        Status::Pending => having!("status = 'pending'"),
+        Status::Delivered => having!("status = 'delivered'"),
+        Status::Dead => having!("status = 'dead'"),
+    };
+    let (next_at, id) = before.unzip();
+    let mut db = begin_scan(db).await?;
+    let query = sqlx::query_as(sql).bind(tags::visible(visibility)).bind(next_at).bind(id).bind(i64::from(limit));
+    let rows = query.fetch_all(&mut *db).await?;
+    db.commit().await?;
+    Ok(rows)
 }
 
 pub async fn get(db: &mut PgConnection, visibility: &Visibility, id: &str) -> Result<Option<DeliveryRow>> {
-    let sql = select_deliveries!(
-        "where id = $1 and (select true from taskledger.tag t where (tag, created_at, t.task_id) = ($2, task_created_at, d.task_id))"
-    );
-    sqlx::query_as(sql).bind(id).bind(tags::visible(visibility)).fetch_optional(db).await
+    let sql = select_deliveries!("d.id = $2 and ", is_visible!());
+    sqlx::query_as(sql).bind(tags::visible(visibility)).bind(id).fetch_optional(db).await
 }
 
-/// Queues a delivery afresh. False if its subscription is gone.
-pub async fn retry(db: &mut PgConnection, delivery: &DeliveryRow, now: Time) -> Result<bool> {
-    let sql = "with enabled as (update taskledger.subscription set disabled = false where id = $2 returning id)
-        update taskledger.delivery set status = 'pending', tries = 0, next_at = $3 where id = $1 and exists (select from enabled)";
-    Ok(sqlx::query(sql).bind(&delivery.id).bind(&delivery.subscription_id).bind(now).execute(db).await?.rows_affected()
-        > 0)
+/// Which of these tasks have a dead delivery.
+pub async fn with_dead(db: &mut PgConnection, task_ids: &[&TaskId]) -> Result<HashSet<TaskId>> {
+    let sql = "select t.id from unnest($1::text[]) t(id)
+        where (select true from taskledger.delivery where task_id = t.id and status = 'dead' limit 1)";
+    Ok(sqlx::query_scalar(sql).bind(task_ids).fetch_all(db).await?.into_iter().collect())
+}
+
+#[derive(Debug, Clone, Copy, Default, sqlx::FromRow)]
+pub struct Backlog {
+    pub pending: i64,
+    pub dead: i64,
+}
+
+/// By subscription.
+pub async fn backlogs(db: &mut PgConnection) -> Result<HashMap<String, Backlog>> {
+    let sql = "select subscription_id, sum(pending)::bigint as pending, sum(dead)::bigint as dead from (
+            select subscription_id, 1 as pending, 0 as dead from taskledger.delivery where status = 'pending' and (reminder = 0 or attempts > 0)
+            union all select subscription_id, 0, 1 from taskledger.delivery where status = 'dead'
+        ) unsent group by 1";
+    let rows = sqlx::query(sql).fetch_all(db).await?;
+    rows.iter().map(|row| Ok((row.try_get("subscription_id")?, Backlog::from_row(row)?))).collect()
+}
+
+/// Queues a delivery afresh.
+pub async fn retry(db: &mut PgConnection, id: &str, now: Time) -> Result<()> {
+    let sql = "update taskledger.delivery set status = 'pending', tries = 0, next_at = $2 where id = $1";
+    sqlx::query(sql).bind(id).bind(now).execute(db).await.map(drop)
 }
 
 pub async fn prune(db: &mut PgConnection, before: Time, limit: i64) -> Result<u64> {

@@ -37,6 +37,15 @@ pub async fn of_task(
     Ok(events)
 }
 
+/// For a notification about a task that its reader has been found to see. `None` if the event is damaged.
+pub async fn one(db: &mut PgConnection, visibility: &Visibility, task_id: &TaskId, seq: u32) -> Result<Option<Event>> {
+    let query = sqlx::query_scalar("select doc from taskledger.event where task_id = $1 and seq = $2");
+    let docs = query.bind(task_id).bind(seq as i32).fetch_all(&mut *db).await?;
+    let mut events = documents::events(task_id, &docs).unwrap_or_default();
+    hide_links(db, visibility, &mut events).await?;
+    Ok(events.pop())
+}
+
 /// For the rules. Every id gets a record; that of an unknown task is empty.
 pub async fn records(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<HashMap<TaskId, Record>> {
     let sql =

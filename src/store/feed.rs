@@ -30,29 +30,20 @@ pub struct FeedRow {
 #[derive(Debug, sqlx::FromRow)]
 pub struct Published {
     pub events: i64,
-    pub deliveries: i64,
     pub oldest: Option<Time>,
 }
 
 /// Needs the relay's lock.
-pub async fn publish(db: &mut PgConnection, now: Time) -> Result<Published> {
+pub async fn publish(db: &mut PgConnection) -> Result<Published> {
     let sql = "
         with moved as (delete from taskledger.outbox returning *),
         published as (
             insert into taskledger.feed
             select (select coalesce(max(position), 0) from taskledger.feed) + row_number() over (order by at, task_id, seq), * from moved
-            returning position, task_id, task_created_at, type, at
-        ),
-        queued as (
-            insert into taskledger.delivery (id, subscription_id, position, task_id, next_at)
-            select 'msg_' || replace(gen_random_uuid()::text, '-', ''), s.id, p.position, p.task_id, $1
-            from taskledger.subscription s left join taskledger.role r on r.name = s.role cross join published p
-            where not s.disabled and (s.types is null or p.type = any(s.types)) and (coalesce(r.visible_tag, $2) = $2
-                or (select true from taskledger.tag where (tag, created_at, task_id) = (r.visible_tag, p.task_created_at, p.task_id)))
-            returning 1
+            returning at
         )
-        select count(*) as events, min(at) as oldest, (select count(*) from queued) as deliveries from published";
-    sqlx::query_as(sql).bind(now).bind(tags::ALL).fetch_one(db).await
+        select count(*) as events, min(at) as oldest from published";
+    sqlx::query_as(sql).fetch_one(db).await
 }
 
 /// The relay scans the outbox whole, so it cannot leave the dead rows for autovacuum's next round.
@@ -88,6 +79,27 @@ pub async fn between(
     let rows = query.bind(i64::from(limit)).fetch_all(&mut *db).await?;
     db.commit().await?;
     Ok(rows)
+}
+
+/// The visible tasks that have the latest of the feed's last `stretch` entries, the latest first.
+pub async fn latest_tasks(
+    db: &mut PgConnection,
+    visibility: &Visibility,
+    stretch: i64,
+    limit: i64,
+) -> Result<Vec<TaskId>> {
+    let sql = "select task_id from (
+            select task_id, task_created_at, max(position) as latest from taskledger.feed
+            where position > (select max(position) from taskledger.feed) - $1 group by 1, 2 order by latest desc offset 0
+        ) f where $2 = $3 or (select true from taskledger.tag t where (t.tag, t.created_at, t.task_id) = ($2, f.task_created_at, f.task_id))
+        order by latest desc limit $4";
+    sqlx::query_scalar(sql)
+        .bind(stretch)
+        .bind(tags::visible(visibility))
+        .bind(tags::ALL)
+        .bind(limit)
+        .fetch_all(db)
+        .await
 }
 
 /// Which of these tasks moved in `(from, to]`, and which roles had news.

@@ -1,10 +1,10 @@
 //! Lists of tasks.
 
 use super::connection::begin_scan;
-use super::parameters::named_query;
 use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::names::{RoleName, TaskId};
+use crate::domain::search::{Joints, Query};
 use crate::domain::task::{State, Task};
 use crate::domain::team::Caller;
 use crate::domain::visibility::Visibility;
@@ -26,7 +26,7 @@ impl ListedRow {
     }
 }
 
-fn listed(rows: Vec<PgRow>, visibility: &Visibility) -> Result<Vec<ListedRow>> {
+pub(super) fn listed(rows: Vec<PgRow>, visibility: &Visibility) -> Result<Vec<ListedRow>> {
     let read = |row: &PgRow| {
         let id = row.try_get("id")?;
         let task = documents::task(&id, row.try_get("doc")?).ok().filter(|task| visibility.admits(task));
@@ -41,7 +41,7 @@ pub struct Filter<'a> {
     pub states: &'a [State],
     pub owner: Option<&'a RoleName>,
     pub labels: Vec<(&'a str, &'a str)>,
-    pub terms: Option<Vec<i64>>,
+    pub words: Option<Query>,
     pub before: Option<(Time, TaskId)>,
 }
 
@@ -88,7 +88,9 @@ async fn find(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<
         Some(owner) if !has_rare_tag => Candidates::OwnedBy(owner),
         _ => Candidates::Tagged(tag),
     };
-    let Some(terms) = &filter.terms else { return select(db, candidates, None, &tags, filter, limit).await };
+    let Some(Query { required: terms, .. }) = &filter.words else {
+        return select(db, candidates, None, &tags, filter, limit).await;
+    };
     // A common word fills the page from the newest candidates. For a rare one, the search index has few rows to sort.
     let newest = i64::from(limit) * 40;
     let found = select(db, candidates, Some(newest), &tags, filter, limit).await?;
@@ -162,8 +164,13 @@ async fn select(
         sql.push(" and (select true from taskledger.tag where (created_at, task_id, tag) = (c.created_at, c.task_id, ");
         sql.push_bind(tag).push("))");
     }
-    if let Some(terms) = &filter.terms {
-        sql.push(" and (select terms @> ").push_bind(terms).push(" from taskledger.search where task_id = c.task_id)");
+    if let Some(Query { required, joints }) = &filter.words {
+        sql.push(" and (select terms @> ").push_bind(required);
+        for Joints { pairs, at_least } in joints {
+            sql.push(" and (select count(*) from unnest(").push_bind(pairs).push(") pair where pair = any(terms)) >= ");
+            sql.push_bind(*at_least as i64);
+        }
+        sql.push(" from taskledger.search where task_id = c.task_id)");
     }
     sql.push(" offset 0) found order by c.created_at desc, c.task_id desc limit ").push_bind(i64::from(limit));
     // A plan cached while the tables were small would not suit them later.
@@ -172,48 +179,6 @@ async fn select(
 
 /// A task's place in an inbox: priority, creation, id.
 pub type Urgency = (i16, Time, TaskId);
-
-/// What waits on a role or is flagged for it, most urgent first. `news` keeps to tasks with news in that stretch of the feed.
-pub async fn inbox(
-    db: &mut PgConnection,
-    visibility: &Visibility,
-    role: &RoleName,
-    news: Option<(i64, i64)>,
-    after: Option<Urgency>,
-    limit: u32,
-) -> Result<Vec<ListedRow>> {
-    const WHOLE: &str = "select place.*, (select doc from taskledger.task where id = place.id) from (
-            (select priority, created_at, id from taskledger.task
-                where waiting_on = $role and (priority, created_at, id) > ($priority, $created_at, $id) order by 1, 2, 3 limit $limit)
-            union (select priority, created_at, task_id from taskledger.flag
-                where role = $role and (priority, created_at, task_id) > ($priority, $created_at, $id) order by 1, 2, 3 limit $limit)
-            order by 1, 2, 3 limit $limit
-        ) place order by 1, 2, 3";
-    const NEWS: &str = "select priority, created_at, id, doc from taskledger.task t
-        where id = any(array(
-            select distinct task_id from taskledger.feed
-            where position > $from and position <= $to and $role = any(string_to_array(news_for, ' '))
-        )) and (priority, created_at, id) > ($priority, $created_at, $id) and (waiting_on = $role or (
-            select true from taskledger.flag where (role, priority, created_at, task_id) = ($role, t.priority, t.created_at, t.id)
-        ))
-        order by priority, created_at, id limit $limit";
-    let (priority, created_at, id) = after.unwrap_or((-1, Time::UNIX_EPOCH, TaskId::default()));
-    let limit = i64::from(limit);
-    let query = match news {
-        None => named_query!(WHOLE, role = role, priority = priority, created_at = created_at, id = id, limit = limit),
-        Some((from, to)) => named_query!(
-            NEWS,
-            role = role,
-            priority = priority,
-            created_at = created_at,
-            id = id,
-            limit = limit,
-            from = from,
-            to = to
-        ),
-    };
-    listed(query.fetch_all(db).await?, visibility)
-}
 
 /// The live tasks that this agent holds, most urgent first. With `or_its_token`, also those of its token's other instances.
 pub async fn held_by(db: &mut PgConnection, caller: &Caller, or_its_token: bool, limit: u32) -> Result<Vec<ListedRow>> {

@@ -62,6 +62,19 @@ macro_rules! stored_as_text {
     };
 }
 
+/// For `#[sqlx(try_from = "String")]`.
+macro_rules! read_by_name {
+    ($($choice:ty),+) => {
+        $(impl TryFrom<String> for $choice {
+            type Error = strum::ParseError;
+            fn try_from(name: String) -> Result<Self, Self::Error> {
+                name.parse()
+            }
+        })+
+    };
+}
+
+read_by_name!(crate::domain::chat::Format, crate::domain::delivery::Status);
 stored_as_text!(TaskId);
 stored_as_text!(RoleName);
 stored_as_text!(Project);

@@ -66,7 +66,7 @@ pub(super) fn label(key: &str, value: &str) -> String {
     format!("label:{key}={value}")
 }
 
-fn follows(task_id: &TaskId) -> String {
+pub(super) fn follows(task_id: &TaskId) -> String {
     format!("{FOLLOWS_PREFIX}{task_id}")
 }
 

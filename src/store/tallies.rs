@@ -4,7 +4,7 @@ use super::connection::begin_scan;
 use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::names::TaskId;
-use crate::domain::stats::{Contribution, Tally};
+use crate::domain::stats::{Contribution, Period, TOTAL, Tally};
 use crate::domain::team::ADMIN;
 use crate::domain::visibility::Visibility;
 use chrono::{DurationRound, TimeDelta};
@@ -100,20 +100,31 @@ pub async fn followed(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<Hash
     Ok(sqlx::query_scalar(sql).bind(task_ids).bind(tags::FOLLOWS_PREFIX).fetch_all(db).await?.into_iter().collect())
 }
 
-/// The sums of these groupings over the tasks created at or after `since`, by grouping and group. They come from whole
-/// days, then the minutes before the first of those, then the tasks before the first of those.
+/// The sums over the tasks created at or after `since`, by grouping and group: the total, and those of `group_by`. They
+/// come from whole days, then the minutes before the first of those, then the tasks before the first of those.
 pub async fn sums(
     db: &mut PgConnection,
     visibility: &Visibility,
-    groupings: &[&str],
+    group_by: Option<&str>,
     since: Time,
 ) -> Result<BTreeMap<(String, String), Tally>> {
-    let [first_minute, first_day] = [MINUTE, DAY].map(|span| since.duration_round_up(span).unwrap_or(since));
+    let groupings: Vec<&str> = group_by.into_iter().chain([TOTAL]).collect();
+    let period = group_by.and_then(|name| name.parse::<Period>().ok());
+    let first_minute = since.duration_round_up(MINUTE).unwrap_or(since);
+    let first_day = (period != Some(Period::Hour)).then(|| since.duration_round_up(DAY).unwrap_or(since));
+    let mut sums: BTreeMap<_, Tally> = BTreeMap::new();
+    let mut add = |grouping: String, group: String, start: Time, tally: &Tally| {
+        if let Some(period) = period {
+            sums.entry((<&str>::from(period).into(), period.name_of(start))).or_default().add(tally, 1);
+        }
+        sums.entry((grouping, group)).or_default().add(tally, 1);
+    };
     let tag = tags::visible(visibility);
     let mut db = begin_scan(db).await?;
-    let sql = "select grouping, name, doc from (
+    let sql = "select grouping, name, start, doc from (
             select * from taskledger.tally where grouping = any($1) and is_day and start >= $3
-            union all select * from taskledger.tally where grouping = any($1) and not is_day and start >= $2 and start < $3
+            union all select * from taskledger.tally where grouping = any($1) and not is_day and start >= $2
+                and start < coalesce($3, 'infinity')
         ) sums where $4::text[] is null or audience = any($4) or array_remove(string_to_array(audience, ' '), $5) && $4";
     let roles = match visibility {
         Visibility::All => None,
@@ -121,17 +132,16 @@ pub async fn sums(
         Visibility::TasksOf(role) => Some(vec![role]),
         Visibility::Nothing => Some(vec![]),
     };
-    let rows: Vec<(String, String, String)> = sqlx::query_as(sql)
-        .bind(groupings)
+    let rows: Vec<(String, String, Time, String)> = sqlx::query_as(sql)
+        .bind(&groupings)
         .bind(first_minute)
         .bind(first_day)
         .bind(roles)
         .bind(ADMIN)
         .fetch_all(&mut *db)
         .await?;
-    let mut sums: BTreeMap<_, Tally> = BTreeMap::new();
-    for (grouping, group, doc) in rows {
-        sums.entry((grouping, group)).or_default().add(&sum_in(&doc), 1);
+    for (grouping, group, start, doc) in rows {
+        add(grouping, group, start, &sum_in(&doc));
     }
     let sql = "select task_id, contribution from taskledger.tag t,
             lateral (select contribution from taskledger.search where task_id = t.task_id limit 1) s
@@ -142,7 +152,7 @@ pub async fn sums(
         for (grouping, group, tally) in
             contribution.groups().filter(|(grouping, ..)| groupings.contains(&grouping.as_str()))
         {
-            sums.entry((grouping, group.into())).or_default().add(tally, 1);
+            add(grouping, group.into(), since, tally);
         }
     }
     Ok(sums)

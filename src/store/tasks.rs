@@ -54,6 +54,14 @@ pub async fn ids_near(db: &mut PgConnection, visibility: &Visibility, typed: &st
     sqlx::query_scalar(sql).bind(tags::visible(visibility)).bind(typed).fetch_all(db).await
 }
 
+/// The visible tasks that follow this one, oldest first.
+pub async fn follow_ups(db: &mut PgConnection, visibility: &Visibility, id: &TaskId) -> Result<Vec<TaskId>> {
+    let sql = "select task_id from taskledger.tag f where tag = $1
+        and (select true from taskledger.tag t where (t.tag, t.created_at, t.task_id) = ($2, f.created_at, f.task_id))
+        order by created_at limit 100";
+    sqlx::query_scalar(sql).bind(tags::follows(id)).bind(tags::visible(visibility)).fetch_all(db).await
+}
+
 /// Takes the tasks that the reader may not see out of the links of `item`.
 pub async fn hide_links(
     db: &mut PgConnection,

@@ -2,12 +2,18 @@
 
 use super::schema::FORMAT;
 use super::{Result, documents, tags};
+use crate::domain::Time;
 use crate::domain::names::{Project, RoleName};
 use crate::domain::scope::Scope;
 use crate::domain::team::{Role, ScopeKind, Team, Token, ToolMeaning};
 use crate::domain::visibility::Visibility;
 use crate::to_json;
 use sqlx::PgConnection;
+use std::collections::HashMap;
+
+pub async fn ledger_id(db: &mut PgConnection) -> Result<uuid::Uuid> {
+    sqlx::query_scalar("select id from taskledger.ledger_state").fetch_one(db).await
+}
 
 /// Every request rests on this, so a replica that the store has outgrown stops answering.
 pub async fn revision(db: &mut PgConnection) -> Result<i64> {
@@ -77,6 +83,20 @@ pub async fn delete_role(db: &mut PgConnection, name: &RoleName) -> Result<()> {
 pub async fn add_token(db: &mut PgConnection, token: &Token, sha256: &[u8]) -> Result<()> {
     let query = sqlx::query("insert into taskledger.token values ($1, $2, $3, $4)");
     query.bind(&token.id).bind(&token.role).bind(sha256).bind(to_json(token)).execute(db).await.map(drop)
+}
+
+/// A row that another replica is writing is passed over, since that one has seen the token too.
+pub async fn note_sightings(db: &mut PgConnection, sightings: HashMap<String, Time>) -> Result<()> {
+    let sql = "update taskledger.token set last_seen = greatest(last_seen, seen.at) from unnest($1::text[], $2::timestamptz[]) seen(id, at)
+        where token.id = seen.id and token.id = any(array(select id from taskledger.token where id = any($1) for update skip locked))";
+    let (ids, times): (Vec<_>, Vec<_>) = sightings.into_iter().unzip();
+    sqlx::query(sql).bind(ids).bind(times).execute(db).await.map(drop)
+}
+
+/// By token.
+pub async fn sightings(db: &mut PgConnection) -> Result<HashMap<String, Time>> {
+    let query = sqlx::query_as("select id, last_seen from taskledger.token where last_seen is not null");
+    Ok(query.fetch_all(db).await?.into_iter().collect())
 }
 
 pub async fn delete_token(db: &mut PgConnection, id: &str) -> Result<bool> {

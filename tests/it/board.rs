@@ -26,7 +26,8 @@ pub async fn sign_in(agent: &Agent) -> (Agent, String) {
 async fn a_session_is_private_and_ends_with_its_token_or_a_sign_out() {
     let app = App::start().await;
     let anyone = Agent::new(&app.server.url(), "");
-    for path in ["/board", "/board/tasks", "/board/tasks/t", "/board/new", "/board/stats", "/board/live"] {
+    for path in ["/board", "/board/tasks", "/board/tasks/t", "/board/new", "/board/stats", "/board/team", "/board/live"]
+    {
         assert!(anyone.get(path).await.headers["location"].to_str().unwrap().starts_with("/board/login"), "{path}");
     }
     assert_eq!(submit(&anyone, "/board/login", &[("token", "wrong")]).await.status, 401);
@@ -59,7 +60,11 @@ async fn a_link_signs_in_once_and_expires() {
     let link = async || shell.run("taskledger board").await.ok().trim().strip_prefix(&anyone.url).unwrap().to_owned();
     let used = link().await;
     let late = link().await;
+    // As the previews of a chat ask for it.
+    assert!(!Reply::of(anyone.request("HEAD", &used)).await.headers.contains_key("set-cookie"));
+    let preview = with_cookie_of(&anyone.get(&used).await, &anyone.url);
     assert_eq!(with_cookie_of(&anyone.get(&used).await, &anyone.url).get("/board").await.status, 200);
+    assert_eq!([preview.get("/board").await.status, anyone.get(&used).await.status], [303, 401]);
     app.pass(601).await;
     assert_eq!([anyone.get(&used).await.status, anyone.get(&late).await.status], [401, 401]);
 }

@@ -104,7 +104,7 @@ async fn every_operation_has_a_subcommand_with_an_example_and_completions() {
     let shell = Shell::of(&Agent::new("", ""));
     let script: String = OPERATIONS
         .iter()
-        .map(|operation| format!("taskledger {} --help &&", operation.name.replace("revoke-user", "revoke --user x")))
+        .map(|operation| format!("taskledger {} --help &&", operation.variant_of.unwrap_or(operation.name)))
         .collect();
     assert_eq!(shell.run(&format!("{script} true")).await.ok().matches("Example:").count(), OPERATIONS.len());
     assert!(shell.run("taskledger completions bash").await.ok().contains("--criteria-met"));

@@ -104,3 +104,50 @@ async fn a_stream_that_began_at_now_loses_nothing_on_a_reconnect_before_its_firs
     let second = opening(app.frontend.with("last-event-id", id)).await;
     assert!(second.contains("meanwhile") && !second.contains("before"));
 }
+
+#[tokio::test]
+async fn an_inbox_has_parts_that_are_counted_and_a_queue_is_shown_only_to_those_who_see_all_of_it() {
+    let app = App::start().await;
+    app.in_progress().await;
+    app.frontend.create("offer", packet("admin", json!({}))).await.ok();
+    app.frontend.create("stuck", json!({})).await.ok();
+    app.frontend.send("stuck", "escalate", because("Stuck")).await.ok();
+    app.pass(3601).await;
+    for (part, ids) in [("escalations", &["stuck"][..]), ("work", &["offer"]), ("flags", &[TASK]), ("retests", &[])] {
+        assert_eq!(column(&app.admin.get(&format!("/inbox?part={part}")).await.ok(), "task_id"), ids);
+    }
+    let queues = app.admin.get("/queues").await.ok();
+    assert_has(&queues["items"][0], json!({"role": "admin", "escalations": 1, "work": 1, "flags": 1, "retests": 0}));
+    assert_eq!(column(&queues["items"][1]["at_work"], "task_id"), [TASK]);
+    assert!(queues["items"][1]["last_seen"].is_string());
+    assert_eq!(column(&app.backend.get("/queues").await.ok(), "role"), ["backend-agent"]);
+    let outsider = app.admin.role("lead", json!({"kind": "human", "project": "b"})).await;
+    assert_eq!(column(&outsider.get("/queues").await.ok(), "role"), ["lead"]);
+
+    app.backend.note(TASK, "messages", json!({"text": "Still here"})).await.ok();
+    assert_eq!(column(&app.frontend.get("/tasks?order=changed&limit=1").await.ok(), "task_id"), [TASK]);
+    assert_eq!(outsider.get("/tasks?order=changed").await.ok()["items"], json!([]));
+}
+
+#[tokio::test]
+async fn words_typed_without_spaces_find_what_they_find_with_them() {
+    let app = App::start().await;
+    for (id, goal) in [
+        ("order", "订单导出时卡住"),
+        ("base", "数据库连接卡住"),
+        ("kana", "データベースの エラー"),
+        ("mixed", "单号订正，住址卡片"),
+    ] {
+        app.frontend.create(id, json!({"goal": goal})).await.ok();
+    }
+    app.server.ledger.signals.index_is_current(std::time::Duration::from_secs(30)).await;
+    for (words, ids) in [
+        ("订单卡住", &["order"][..]),
+        ("数据库卡住", &["base"]),
+        ("データベースエラー", &["kana"]),
+        ("订单", &["order"]),
+        ("订单连接", &[]),
+    ] {
+        assert_eq!(column(&app.admin.get(&format!("/tasks?q={words}")).await.ok(), "task_id"), ids, "{words}");
+    }
+}

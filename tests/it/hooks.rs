@@ -48,7 +48,7 @@ async fn holding(app: &App, shell: &Shell, authority: Value) {
 #[tokio::test]
 async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
     let (app, shell) = connected().await;
-    shell.run("echo 'roles: {ci: {kind: ci}}\ntools: {production_write: {commands: [kubectl apply], mcp_tools: [deploy/*]}}' | taskledger role apply -").await.ok();
+    shell.run("echo 'roles: {ci: {kind: ci}}\ntools: {production_write: {commands: [kubectl apply, bun], mcp_tools: [deploy/*]}}' | taskledger role apply -").await.ok();
     holding(&app, &shell, json!({"allowed_repositories": ["orders"], "allowed_tools": ["repo_read"]})).await;
     let pushes = [
         "git push",
@@ -97,7 +97,7 @@ async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
         ("patch_write", &edits),
         ("test_run", &tests),
         ("repo_read", &elsewhere),
-        ("production_write", &["sudo kubectl -n prod apply -f a.yaml"]),
+        ("production_write", &["sudo kubectl -n prod apply -f a.yaml", "bun install"]),
     ] {
         for command in commands {
             let ran = running(&shell, "one", command).await;

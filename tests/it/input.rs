@@ -178,5 +178,5 @@ async fn checks_come_in_the_promised_order() {
     app.frontend.send(TASK, "accept", json!({})).await.refused(409, "escalated");
     app.admin.send(TASK, "cancel", because("Enough")).await.ok();
     app.backend.send(TASK, "cancel", json!({"reason": "x", "actor": "admin"})).await.refused(409, "illegal_transition");
-    app.backend.note(TASK, "messages", json!({"text": "x"})).await.refused(409, "illegal_transition");
+    app.backend.note(TASK, "record", json!({"known_facts": ["Late"]})).await.refused(409, "illegal_transition");
 }

@@ -22,14 +22,14 @@ const COLUMNS: [(&str, &str); 4] = [
     ),
     (
         "is the admin's or CI's, and no task's content",
-        "role.name,doc,gate_secret,visible_tag token.id,role,sha256,doc scope.kind,name,doc,project tool.project,name,doc
-        subscription.id,url,role,types,secret,disabled,created_at deployment.doc merged.doc report.key delivery.last_error
-        board_session.sha256,token_sha256,is_link,expires_at
+        "role.name,doc,gate_secret,visible_tag token.id,role,sha256,doc,last_seen scope.kind,name,doc,project tool.project,name,doc
+        subscription.id,url,role,types,secret,disabled,created_at,format,last_error deployment.doc merged.doc report.key delivery.last_error
+        board_session.sha256,token_sha256,is_link,expires_at,link_sha256
         ledger_migration.version,description,installed_on,success,checksum,execution_time",
     ),
     (
         "is an id, a role, a state, a number or a time",
-        "ledger_state.only_row,epoch,team_revision,indexed_to traced.only_row,position,report,deployment
+        "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position,report,deployment
         task.revision,created_at,timer_at,seq,priority,claimable,id,state,owner,waiting_on,kept_since
         event.seq,task_id,type tag.created_at,task_id lock.task_id read_mark.seq,task_id reply.kept_at
         outbox.at,task_created_at,seq,version,task_id,type,state,actor,news_for
@@ -38,7 +38,8 @@ const COLUMNS: [(&str, &str); 4] = [
         report.number,commit_prefix,is_open,lost_at,project deployment.number,commit_prefix,project
         merged.number,commit_prefix,successor_prefix,project shared_action.project,task_id,outcome
         attachment.size,begun_at,id,task_id,project attachment_piece.number,attachment_id
-        delivery.position,next_at,attempts,tries,id,subscription_id,task_id,status
+        delivery.position,next_at,attempts,tries,id,subscription_id,task_id,status,reminder
+        subscription.queued_to,paused_until,next_call_at,delivered_at,failed_at,trouble_task_id,trouble_since
         search.created_at,task_id tally.start,is_day,audience,doc",
     ),
 ];

@@ -139,3 +139,30 @@ async fn every_figure_matches_the_hand_count() {
     app.admin.get("/stats?since=yesterday").await.invalid("`since`");
     app.admin.get("/stats?group_by=owner").await.invalid("`group_by`");
 }
+
+#[tokio::test]
+async fn an_unaccepted_offer_is_not_solo_work_and_a_task_escalated_thrice_is_one() {
+    let app = App::start().await;
+    app.offered().await;
+    app.pass(86_400).await;
+    app.frontend.create("alone", packet("backend-agent", json!({}))).await.ok();
+    app.backend.send("alone", "decline", because("No")).await.ok();
+    app.frontend.send("alone", "start", json!({})).await.ok();
+    for _ in 0..3 {
+        app.frontend.send("alone", "escalate", because("Stuck")).await.ok();
+        app.admin.send("alone", "resume", json!({})).await.ok();
+    }
+    app.server.ledger.signals.index_is_current(std::time::Duration::from_secs(30)).await;
+    let stats = async |query: &str| app.admin.get(&format!("/stats?{query}")).await.ok();
+    let by_way = stats("group_by=handoff").await;
+    assert_eq!(column(&by_way["groups"], "group"), ["solo", "unaccepted"]);
+    assert_has(&by_way["total"], json!({"escalated": {"count": 1, "of": 2}, "escalations": {"total": 3.0}}));
+    for period in ["day", "hour&since=2d"] {
+        assert_eq!(column(&stats(&format!("group_by={period}")).await["groups"], "tasks"), ["1", "1"]);
+    }
+    app.admin.get("/stats?group_by=hour").await.invalid("within the last week");
+    assert_eq!(
+        [0.0, 0.004, 0.000_123, 1.5, 1234.5].map(taskledger::domain::stats::amount),
+        ["0", "0.004", "0.00012", "1.50", "1234"]
+    );
+}

@@ -123,3 +123,38 @@ async fn a_task_released_while_blocked_can_be_claimed_and_resumed() {
     assert_has(&peer.post("/claim", json!({})).await.ok(), json!({"task_id": TASK, "state": "BLOCKED"}));
     assert_eq!(peer.send(TASK, "resume", json!({})).await.ok()["state"], "IN_PROGRESS");
 }
+
+#[tokio::test]
+async fn an_unanswered_offer_moves_on_by_on_stall_and_never_goes_round() {
+    let app = App::start().await;
+    let team = include_str!("../../examples/teams/support-desk.yaml");
+    Reply::of(app.admin.request("PUT", "/roles").body(team)).await.ok();
+    let intake = app.admin.token(json!({"role": "intake"})).await;
+    intake.create("t", packet("l1", json!({}))).await.ok();
+    for (seconds, role) in [(290, "l1"), (11, "l2"), (901, "engineering")] {
+        app.pass(seconds).await;
+        assert_has(&app.task("t").await, json!({"offered_to": role, "owner": "intake", "attention": []}));
+    }
+    assert_eq!(column(&app.task("t").await["handoffs"], "from_role"), ["intake"; 3]);
+    app.pass(3601).await;
+    app.admin.put("/roles/engineering", json!({"on_stall": "l1"})).await.ok();
+    assert_has(&app.task("t").await, json!({"offered_to": "engineering", "attention": ["stalled"]}));
+    app.admin.put("/roles/engineering", json!({"on_stall": "backend-agent"})).await.ok();
+    assert_has(&app.backend.take("t").await, json!({"owner": "backend-agent", "hops": 1, "attention": []}));
+    app.admin.put("/roles/l1", json!({"on_stall": "l1"})).await.invalid("another role");
+    app.admin.put("/roles/l1", json!({"on_stall": "l3"})).await.refused(422, "unknown_role");
+}
+
+#[tokio::test]
+async fn a_dismissal_spares_the_flags_raised_after_what_its_sender_read() {
+    let app = App::start().await;
+    for id in ["a", "b"] {
+        app.frontend.create(id, json!({})).await.ok();
+    }
+    app.frontend.create("t", json!({"depends_on": ["a", "b"]})).await.ok();
+    app.frontend.send("a", "cancel", because("No")).await.ok();
+    let read = app.task("t").await["seq"].clone();
+    app.frontend.send("b", "cancel", because("No")).await.ok();
+    app.admin.note("t", "dismiss", json!({"up_to_seq": read})).await.ok();
+    assert_eq!(column(&app.task("t").await["flags"], "cause"), ["b"]);
+}

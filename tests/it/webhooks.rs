@@ -141,3 +141,84 @@ async fn loopback_is_out_of_reach_by_default() {
     delivery_becomes(&narrow, json!({"status": "dead"})).await;
     assert!(receiver.within(Duration::ZERO).await.is_none());
 }
+
+#[tokio::test]
+async fn a_429_pauses_the_whole_subscription_on_every_replica() {
+    let app = App::start().await;
+    let _replica = app.replica().await;
+    let (mut receiver, _) = subscribed(&app, json!({})).await;
+    let (mut other, _) = subscribed(&app, json!({})).await;
+    app.frontend.create("t", json!({})).await.ok();
+    receiver.next().await.answer(429, [("retry-after", "600")]);
+    eventually(async || app.admin.get("/subscriptions").await.ok()["items"][0]["health"] == "paused").await;
+    app.frontend.create("later", json!({})).await.ok();
+    while other.next().await.body["subject"] != "later" {}
+    assert!(column(&app.admin.get("/tasks/later/deliveries").await.ok(), "attempts").contains(&"0".into()));
+    assert!(receiver.within(Duration::ZERO).await.is_none());
+    app.pass(601).await;
+    assert_ne!(receiver.next().await.id(), receiver.next().await.id());
+}
+
+#[tokio::test]
+async fn each_ledger_has_its_own_source() {
+    let mut sources = Vec::new();
+    for _ in 0..2 {
+        let app = App::start().await;
+        assert_eq!(app.replica().await.ledger.id, app.server.ledger.id);
+        let (mut receiver, subscription) = subscribed(&app, json!({})).await;
+        let path = format!("/subscriptions/{}/test", subscription["id"].as_str().unwrap());
+        let answering = async {
+            let trial = receiver.next().await;
+            assert!(
+                trial.verifies_with(&subscription["secret"]) && trial.body["type"] == "taskledger.subscription.test"
+            );
+            trial.body["source"].clone()
+        };
+        let (tested, source) = tokio::join!(app.admin.post(&path, json!({})), answering);
+        assert_eq!(tested.ok()["delivered"], true);
+        sources.push(source);
+    }
+    assert_ne!(sources[0], sources[1]);
+}
+
+#[tokio::test]
+async fn a_failing_subscription_comes_to_the_admin_once_and_again_after_it_has_recovered() {
+    let app = App::start_with(|settings| settings.retry_delays.clear()).await;
+    let (mut receiver, _) = subscribed(&app, json!({"types": ["created"]})).await;
+    let mut deliver = async |id: &str, status| {
+        app.frontend.create(id, json!({})).await.ok();
+        receiver.next().await.answer(status, "over quota");
+        eventually(async || {
+            app.admin.get(&format!("/tasks/{id}/deliveries")).await.ok()["items"][0]["finished_at"].is_string()
+        })
+        .await;
+        app.pass(1).await;
+        app.admin.inbox().await
+    };
+    for (id, status) in [("a", 500), ("b", 500), ("c", 200), ("d", 500)] {
+        assert_eq!(deliver(id, status).await, ["a"]);
+    }
+    app.frontend.send("a", "cancel", because("No")).await.ok();
+    assert_eq!(app.task("a").await["attention"], json!(["delivery_failed"]));
+    app.admin.note("a", "dismiss", json!({})).await.ok();
+    assert_eq!(deliver("e", 500).await, ["e"]);
+    app.admin.note("e", "dismiss", json!({})).await.ok();
+    assert_eq!(deliver("f", 500).await, [""; 0]);
+    assert_eq!(deliver("g", 410).await, ["g"]);
+
+    let dead = app.admin.all("/deliveries?status=dead&limit=2").await;
+    assert_eq!(column(&dead.clone().into(), "task_id"), ["g", "f", "e", "d", "b", "a"]);
+    assert_has(
+        &dead[1],
+        json!({"receiver": "127.0.0.1", "last_error": "the receiver answered 500 Internal Server Error: over quota"}),
+    );
+    assert_eq!(app.backend.get("/deliveries?status=dead").await.ok()["items"], json!([]));
+    assert_eq!(column(&app.admin.get("/deliveries?status=delivered").await.ok(), "task_id"), ["c"]);
+    assert_eq!(
+        column(&app.admin.get("/tasks?limit=5").await.ok(), "has_dead_delivery"),
+        ["true", "true", "true", "true", "null"]
+    );
+    app.admin.post(&format!("/deliveries/{}/retry", dead[0]["id"].as_str().unwrap()), json!({})).await.ok();
+    assert_eq!(app.admin.inbox().await, [""; 0]);
+    assert_eq!(app.database.faults().await, [""; 0]);
+}

@@ -99,7 +99,6 @@ pub const GIT_READS: &[&str] = &[
 ];
 const READERS: &[&str] =
     &["cat", "head", "tail", "less", "nl", "wc", "diff", "sed", "awk", "grep", "rg", "find", "ls", "tree"];
-/// What follows their `install` is a package's name, whatever it looks like.
 const PACKAGE_MANAGERS: &[&str] = &["npm", "pnpm", "yarn", "bun"];
 const BROWSERS: &[&str] = &["playwright", "puppeteer", "chrome", "browser"];
 
@@ -155,17 +154,56 @@ fn runs(pattern: &str, command: &Command) -> bool {
     let mut words = command.words.iter();
     let mut program = words.next().map_or("", |word| file_name(word));
     let Some(wanted_program) = wanted.next().map(file_name) else { return false };
-    if ["install", "add", "i"]
-        .iter()
-        .any(|verb| command.words.get(1).is_some_and(|word| word == verb) && !pattern.contains(verb))
-        && PACKAGE_MANAGERS.contains(&program)
-    {
-        return false;
-    }
     if !fits(wanted_program, program) && ["python", "node", "ruby"].contains(&super::shell::unversioned(program)) {
         program = words.next().map_or("", |script| file_name(script));
     }
     fits(wanted_program, program) && wanted.all(|wanted| words.any(|word| fits(wanted, word)))
+}
+
+fn runs_tests(command: &Command) -> bool {
+    // What follows `install` is a package's name, even one such as `testcontainers`.
+    let installs = PACKAGE_MANAGERS.contains(&command.program())
+        && command.words.get(1).is_some_and(|verb| matches!(verb.as_str(), "install" | "add" | "i"));
+    !installs && TEST_COMMANDS.iter().any(|pattern| runs(pattern, command))
+}
+
+/// Whether `sed` or `perl` is given `-i`, alone or in a cluster such as `-pi`.
+fn edits_in_place(command: &Command) -> bool {
+    // The rest of the word after one of these is its value, as in `-Mstrict`.
+    const TAKE_A_VALUE: &str = "MmI";
+    command.words.iter().any(|word| {
+        let letters = word.strip_prefix('-').unwrap_or_default().chars();
+        let mut options =
+            letters.take_while(|letter| letter.is_ascii_alphanumeric() && !TAKE_A_VALUE.contains(*letter));
+        word.starts_with("--in-place") || options.any(|option| option == 'i')
+    })
+}
+
+fn written_paths(command: &Command) -> Vec<PathBuf> {
+    let paths = || command.operands().map(|word| command.folder.join(word));
+    let value_of = |option: &str| {
+        command.words.iter().skip_while(|word| *word != option).nth(1).map(|word| command.folder.join(word))
+    };
+    // Files that come from a pattern, a loop or a pipe are taken to be in the folder.
+    let or_here = |named: Vec<PathBuf>| if named.is_empty() { vec![command.folder.clone()] } else { named };
+    match command.program() {
+        "rm" => or_here(paths().collect()),
+        "tee" | "touch" | "rmdir" | "mv" | "mkdir" => {
+            paths().filter(|path| Some(path) != value_of("-m").as_ref()).collect()
+        }
+        "cp" | "ln" | "install" => value_of("-t").or(paths().next_back()).into_iter().collect(),
+        "rsync" | "truncate" | "chmod" => paths().next_back().into_iter().collect(),
+        "sed" | "perl" if edits_in_place(command) => {
+            let last = paths().skip(1).last();
+            or_here(paths().filter(|path| path.is_file()).chain(last).collect())
+        }
+        "find" if command.words.iter().any(|word| word == "-delete") => {
+            let roots = command.words[1..].iter().take_while(|word| !word.starts_with('-'));
+            or_here(roots.map(|word| command.folder.join(word)).collect())
+        }
+        "patch" | "apply_patch" => vec![command.folder.clone()],
+        _ => vec![],
+    }
 }
 
 /// Whether a git subcommand that can either look or change does the second, given the words after it.
@@ -207,47 +245,17 @@ impl Needs<'_> {
     }
 
     fn of_command(&mut self, command: &Command) {
-        let paths = || command.operands().map(|word| command.folder.join(word));
-        let value_of = |option: &str| {
-            command.words.iter().skip_while(|word| *word != option).nth(1).map(|word| command.folder.join(word))
-        };
-        let edits_in_place = command.words.iter().any(|word| {
-            let letters = word.strip_prefix('-').unwrap_or_default().chars();
-            word.starts_with("--in-place")
-                || letters
-                    .take_while(|letter| letter.is_ascii_alphanumeric() && !"MmI".contains(*letter))
-                    .any(|letter| letter == 'i')
-        });
-        // Files that come from a pattern, a loop or a pipe are taken to be in the folder.
-        let or_here = |named: Vec<PathBuf>| if named.is_empty() { vec![command.folder.clone()] } else { named };
-        let written: Vec<_> = match command.program() {
-            "git" => return self.of_git(command, true),
-            "rm" => or_here(paths().collect()),
-            "tee" | "touch" | "rmdir" | "mv" | "mkdir" => {
-                paths().filter(|path| Some(path) != value_of("-m").as_ref()).collect()
-            }
-            "cp" | "ln" | "install" => value_of("-t").or(paths().next_back()).into_iter().collect(),
-            "rsync" | "truncate" | "chmod" => paths().next_back().into_iter().collect(),
-            "sed" | "perl" if edits_in_place => {
-                let last = paths().skip(1).last();
-                or_here(paths().filter(|path| path.is_file()).chain(last).collect())
-            }
-            "find" if command.words.iter().any(|word| word == "-delete") => or_here(
-                command.words[1..]
-                    .iter()
-                    .take_while(|word| !word.starts_with('-'))
-                    .map(|word| command.folder.join(word))
-                    .collect(),
-            ),
-            "patch" | "apply_patch" => vec![command.folder.clone()],
-            _ => vec![],
-        };
+        if command.program() == "git" {
+            return self.of_git(command, true);
+        }
+        let written = written_paths(command);
         written.iter().for_each(|path| self.add_in_repository(PATCH_WRITE, path));
-        if TEST_COMMANDS.iter().any(|pattern| runs(pattern, command)) {
+        if runs_tests(command) {
             self.add_or_anywhere(TEST_RUN, &command.folder);
         }
         if READERS.contains(&command.program()) && written.is_empty() {
-            let mut read: Vec<_> = paths().filter(|path| path.exists()).collect();
+            let paths = command.operands().map(|word| command.folder.join(word));
+            let mut read: Vec<_> = paths.filter(|path| path.exists()).collect();
             if read.is_empty() && matches!(command.program(), "rg" | "find" | "ls" | "tree") {
                 read.push(command.folder.clone());
             }

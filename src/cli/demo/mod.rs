@@ -32,6 +32,7 @@ impl Demo {
         let stop = crate::client::exit::stop_signal()?;
         let postgres = tokio::task::spawn_blocking(Postgres::scratch).await??;
         let settings = Settings {
+            public_url: None,
             retention: None,
             attachment_quota: u64::from(crate::ledger::DEFAULT_ATTACHMENT_QUOTA_MIB) << 20,
             admin_token: random_secret(),

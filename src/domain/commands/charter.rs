@@ -1,12 +1,13 @@
 //! `create` and `amend`: a task's terms, and who may change them.
 
 use super::Draft;
-use crate::domain::command::Creation;
+use crate::domain::command::{Amendment, Creation};
 use crate::domain::decide::Halt;
 use crate::domain::event::{Change, Charter};
 use crate::domain::evidence::misspelt_type;
 use crate::domain::packet::{Lists, Packet};
-use crate::domain::record::{Kind, Retired, Retirement};
+use crate::domain::push_new;
+use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::team::RoleKind;
 use crate::domain::terms::{Term, Terms};
@@ -14,16 +15,20 @@ use crate::domain::text::check_format;
 use std::collections::HashSet;
 
 impl Draft<'_> {
-    pub fn create(&mut self, creation: &Creation, id_is_taken: bool) -> Result<(), Halt> {
+    pub fn may_create(&self, id_is_taken: bool) -> Result<()> {
         if self.caller.kind == RoleKind::Ci {
-            return Err(Code::Forbidden
-                .because("A `ci` role posts reports and deployments, and takes no part in tasks.")
-                .into());
+            return Err(
+                Code::Forbidden.because("A `ci` role posts reports and deployments, and takes no part in tasks.")
+            );
         }
         if id_is_taken {
-            let detail = format!("The id `{}` is taken. Choose another, or leave `task_id` out.", self.task.id);
-            return Err(Code::TaskExists.because(detail).into());
+            let detail = format!("The id `{}` is taken. Choose another, or leave it out.", self.task.id);
+            return Err(Code::TaskExists.because(detail));
         }
+        Ok(())
+    }
+
+    pub(super) fn create(&mut self, creation: &Creation) -> Result<(), Halt> {
         let packet = &creation.packet;
         let terms = match &creation.follows {
             Some(id) if *id != self.task.id => self.named(id)?.terms.for_follow_up(),
@@ -46,8 +51,9 @@ impl Draft<'_> {
         if packet.to_role.is_some() { self.offer(packet) } else { Ok(()) }
     }
 
-    pub(super) fn amend(&mut self, amendment: &Creation) -> Result<(), Halt> {
+    pub(super) fn amend(&mut self, sent: &Amendment) -> Result<(), Halt> {
         let task = &self.task;
+        let amendment = &sent.terms;
         let packet = &amendment.packet;
         let does_the_work = task.is_taken_on() && task.is_owner_side(self.caller);
         if packet.authority.is_some() && !self.caller.is_human() {
@@ -55,11 +61,11 @@ impl Draft<'_> {
                 .because("Only a human may amend `authority`. To get one, send `escalate`.")
                 .into());
         }
-        let dropped = packet.lists.acceptance.as_ref().map(|kept| self.criteria_not_in(kept)).unwrap_or_default();
+        let dropped = self.criteria_dropped_by(sent)?;
         if does_the_work && !(dropped.is_empty() && only_lists_criteria(amendment)) {
-            return Err(Code::Forbidden.because(
-                "The role doing the work may only add criteria: send `acceptance` with the present ones and the new, or add them with `record`.",
-            ).into());
+            return Err(Code::Forbidden
+                .because("The role doing the work may only add criteria: send only `add_acceptance`.")
+                .into());
         }
         let current = Charter {
             goal: task.goal.clone(),
@@ -73,9 +79,9 @@ impl Draft<'_> {
         self.keep_what_humans_set(&charter, &dropped)?;
         self.check_nesting(amendment)?;
         let reviewer = task.phase.is_submitted().then(|| self.reviewer(&charter.terms.verifier));
-        let had_criteria = task.criteria_ids().next().is_some();
-        if had_criteria && packet.lists.acceptance.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Refusal::invalid("`acceptance` replaces the criteria, and at least one must remain.").into());
+        let adds_criteria = packet.lists.acceptance.iter().flatten().chain(&sent.add_acceptance).next().is_some();
+        if !dropped.is_empty() && dropped.len() == task.criteria_ids().count() && !adds_criteria {
+            return Err(Refusal::invalid("That would drop every criterion, and at least one must remain.").into());
         }
         if let Some(authority) = &packet.authority {
             self.warn_about_amendment(authority);
@@ -83,6 +89,7 @@ impl Draft<'_> {
         self.staged.retired = dropped;
         self.staged.sentiment = packet.sentiment;
         self.stage(packet.lists.entries())?;
+        self.stage(sent.add_acceptance.iter().map(|text| (Kind::Criterion, Entry::stating(text))))?;
         self.emit(Change::Amended {
             charter,
             sets: Term::stated_in(amendment),
@@ -102,14 +109,20 @@ impl Draft<'_> {
         if undone.is_empty() || self.caller.is_human() { Ok(()) } else { Err(set_by_human(&undone.join("`, `"))) }
     }
 
-    fn criteria_not_in(&self, kept: &[String]) -> Vec<Retirement> {
-        let kept: HashSet<&str> = kept.iter().map(|text| text.trim()).collect();
-        let criteria =
-            self.loaded_record().live().map(|filed| &filed.entry).filter(|entry| entry.kind() == Kind::Criterion);
-        criteria
-            .filter(|entry| !kept.contains(entry.statement.as_deref().unwrap_or_default().trim()))
-            .map(|entry| Retirement { id: entry.id.clone(), how: Retired::Dropped, why: None })
-            .collect()
+    fn criteria_dropped_by(&self, sent: &Amendment) -> Result<Vec<Retirement>> {
+        let mut ids = Vec::new();
+        if let Some(kept) = &sent.terms.packet.lists.acceptance {
+            let kept: HashSet<&str> = kept.iter().map(|text| text.trim()).collect();
+            let is_left_out = |entry: &&Entry| !kept.contains(entry.statement.as_deref().unwrap_or_default().trim());
+            ids.extend(self.loaded_record().criteria().filter(is_left_out).map(|entry| &entry.id));
+        }
+        for id in &sent.drop_acceptance {
+            let criterion = self.loaded_record().find(id).filter(|entry| entry.kind() == Kind::Criterion);
+            let absent =
+                || Refusal::invalid(format!("`drop_acceptance` lists `{id}`, which is not a criterion of this task."));
+            push_new(&mut ids, &&criterion.ok_or_else(absent)?.id);
+        }
+        Ok(ids.into_iter().map(|id| Retirement { id: id.clone(), how: Retired::Dropped, why: None }).collect())
     }
 
     /// Lays the fields that were sent over `charter`.

@@ -26,8 +26,8 @@ impl Draft<'_> {
         let added = grant.authority.as_ref().or(requested).cloned();
         let added = added.ok_or_else(|| Refusal::invalid("Nothing has been requested, so `authority` is required."))?;
         let is_human = |role| self.world.team.role(role).kind == RoleKind::Human;
-        let answers_question =
-            task.pause.as_ref().is_some_and(|pause| pause.state == State::NeedsInfo && is_human(&pause.waits_on));
+        let answers_question = task.open_question().is_some_and(|question| is_human(&question.waits_on));
+        let keeps_question = task.open_question().is_some() && !answers_question;
         // A guard's escalation is about something else.
         let resumes = task.escalation.as_ref().map_or(answers_question, |raised| raised.cause == Cause::Requested);
         let (worker, held) = self.next_worker();
@@ -46,6 +46,7 @@ impl Draft<'_> {
                 answer: Some(answer.trim().into()),
                 already_in: None,
                 answers_question,
+                keeps_question,
                 blocker: None,
             });
         }

@@ -42,7 +42,7 @@ impl Draft<'_> {
         self.staged = staged;
         self.stage_reason(packet, &to_role);
         self.warn_about_offer(&offer);
-        self.emit(Change::Offered { offer, reason: packet.reason.clone() });
+        self.emit(Change::Offered { offer, reason: packet.reason.clone(), owner: None });
         Ok(())
     }
 
@@ -92,7 +92,30 @@ impl Draft<'_> {
         self.emit(Change::Reassigned { offer, reason: packet.reason.clone(), owner });
     }
 
-    fn route_to(&self, role: &RoleName) -> Route {
+    /// The sender stays responsible, and the offer is the same but for its target. It never goes where it has stalled
+    /// before, or roles that stall to each other would pass it round for ever and no human would hear.
+    pub(super) fn move_stalled_offer(&mut self) {
+        let task = &self.task;
+        let Some(stalled) = &task.offer else { return };
+        let silent = self.world.team.role(&stalled.to_role);
+        let is_new = |role: &&RoleName| **role != task.owner && !stalled.stalled_at.contains(role);
+        let Some(to_role) = silent.on_stall.as_ref().filter(is_new) else { return };
+        let route = self.route_to(to_role);
+        if route.costs_hop() && task.counts.hops >= task.terms.max_hops {
+            return;
+        }
+        let reason = format!("`{}` did not answer the offer in {} s.", stalled.to_role, silent.respond_within_seconds);
+        let mut offer =
+            Offer { handoff_id: self.next_handoff_id(), to_role: to_role.clone(), route, ..stalled.clone() };
+        offer.stalled_at.push(stalled.to_role.clone());
+        self.emit(Change::Offered { offer, reason: Some(reason), owner: Some(self.task.owner.clone()) });
+    }
+
+    fn next_handoff_id(&self) -> String {
+        format!("handoff-{}", self.task.offers_made + 1)
+    }
+
+    pub(super) fn route_to(&self, role: &RoleName) -> Route {
         match role {
             _ if *role == self.task.owner => Route::OwnRole,
             _ if *role == self.owner_role().escalate_to => Route::UpToHuman,
@@ -161,7 +184,7 @@ impl Draft<'_> {
         Err(refusal.lacking(lacks.iter().map(|(_, field, _)| field.to_string()).collect()))
     }
 
-    fn check_gate(&mut self, packet: &Packet, offer: &Offer) -> Result<(), Halt> {
+    pub(super) fn check_gate(&mut self, packet: &Packet, offer: &Offer) -> Result<(), Halt> {
         let to_role = &offer.to_role;
         match &self.request.gate {
             None if self.owner_role().handoff_gate.is_some() => Err(Halt::AskGate(Box::new(Packet {
@@ -201,14 +224,14 @@ impl Draft<'_> {
     }
 
     /// Even a full record takes this, or its task could never be passed on.
-    fn stage_reason(&mut self, packet: &Packet, to_role: &RoleName) {
+    pub(super) fn stage_reason(&mut self, packet: &Packet, to_role: &RoleName) {
         self.staged.sentiment = packet.sentiment;
         let decision =
             |reason: &String| Entry { why: Some(reason.clone()), ..Entry::stating(&format!("Hand off to {to_role}")) };
         self.stage_unchecked(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))));
     }
 
-    fn compose(&self, packet: &Packet, to_role: &RoleName, route: Route) -> Offer {
+    pub(super) fn compose(&self, packet: &Packet, to_role: &RoleName, route: Route) -> Offer {
         let task = &self.task;
         // An offer that is replaced to answer a question keeps what it does not restate.
         let edited = task.offer.as_ref().filter(|offer| offer.to_role == *to_role);
@@ -227,7 +250,7 @@ impl Draft<'_> {
         let authority = authority.denying(standing.map_or(&[], |offer| &offer.authority.denied_actions));
         let next_required = packet.next_required.as_ref().or(task.current_next_required()).or(packet.reason.as_ref());
         Offer {
-            handoff_id: packet.handoff_id.clone().unwrap_or_else(|| format!("handoff-{}", task.offers_made + 1)),
+            handoff_id: packet.handoff_id.clone().unwrap_or_else(|| self.next_handoff_id()),
             to_role: to_role.clone(),
             goal: packet.goal.clone().or_else(|| edited?.goal.clone()).filter(|goal| *goal != task.goal),
             next_required: next_required.cloned().unwrap_or_default(),
@@ -235,6 +258,7 @@ impl Draft<'_> {
             authority_written_by: author.cloned(),
             route,
             packet_digest: packet.digest(),
+            stalled_at: vec![],
         }
     }
 }

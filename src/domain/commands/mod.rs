@@ -6,6 +6,7 @@ mod handoff;
 mod links;
 mod notes;
 mod pause;
+mod reopen;
 mod result;
 mod shared;
 mod tick;
@@ -73,7 +74,8 @@ impl<'a> Draft<'a> {
 
     pub fn perform(&mut self, command: &Command) -> Result<(), Halt> {
         match command {
-            Command::Create(_) => unreachable!("`decide` creates before it performs"),
+            Command::Create(creation) => return self.create(creation),
+            Command::Reopen(ended, why) => return self.reopen(ended, &why.reason),
             Command::Offer(packet) => return self.offer(packet),
             Command::Accept(accept) => self.accept(accept)?,
             Command::Decline(rejection) => self.emit(Change::Declined(rejection.clone())),
@@ -168,8 +170,9 @@ impl<'a> Draft<'a> {
         let sent: BTreeSet<u64> = entries.iter().map(|(digest, ..)| *digest).collect();
         let recorded = self.world.facts.digests.of(&self.task.id).iter();
         let repeated: HashSet<_> = recorded.filter(|digest| sent.contains(digest)).collect();
-        // What this same command retracts may be stated anew.
-        let retracted = self.staged.retired.iter().filter(|gone| gone.how == Retired::Retracted);
+        // What this same command retracts or drops may be stated anew.
+        let retracted =
+            self.staged.retired.iter().filter(|gone| matches!(gone.how, Retired::Retracted | Retired::Dropped));
         let restated: HashSet<u64> = retracted
             .filter_map(|gone| self.loaded_record().find(&gone.id))
             .map(|entry| entry.digest(entry.kind()))
@@ -237,8 +240,11 @@ impl<'a> Draft<'a> {
     }
 
     fn flag(&mut self, code: Attention, detail: String, cause: Option<String>) {
-        if cause.as_ref().is_none_or(|cause| !self.task.noticed.contains(cause)) {
-            let flag = Flag { code, detail, to_role: self.owner_role().escalate_to.clone(), cause };
+        self.raise(Flag { code, detail, to_role: self.owner_role().escalate_to.clone(), cause, seq: 0 });
+    }
+
+    fn raise(&mut self, flag: Flag) {
+        if flag.cause.as_ref().is_none_or(|cause| !self.task.noticed.contains(cause)) {
             self.emit_as(&Caller::ledger(), Change::AttentionRaised(flag));
         }
     }

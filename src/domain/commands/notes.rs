@@ -96,12 +96,13 @@ impl<'a> Draft<'a> {
             return Err(Code::Forbidden.because("Only a human may dismiss an attention flag."));
         }
         let mut codes = Vec::new();
-        let raised = self.task.attention.iter().map(|flag| flag.code);
+        let Dismiss { up_to_seq, reason, .. } = dismiss.clone();
+        let raised = self.task.attention.iter().filter(|flag| flag.was_raised_by(up_to_seq)).map(|flag| flag.code);
         raised
             .filter(|code| dismiss.code.is_none_or(|wanted| wanted == *code))
             .for_each(|code| push_new(&mut codes, &code));
         if !codes.is_empty() {
-            self.emit(Change::AttentionDismissed { codes, reason: dismiss.reason.clone() });
+            self.emit(Change::AttentionDismissed { codes, up_to_seq, reason });
         }
         Ok(())
     }

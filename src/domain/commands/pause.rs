@@ -44,18 +44,24 @@ impl Draft<'_> {
     }
 
     pub(super) fn resume(&mut self, resume: &Resume) -> Result<()> {
-        let answers = resume.answer.is_some() || resume.already_in.is_some();
+        let answers = !resume.keep_question && (resume.answer.is_some() || resume.already_in.is_some());
         if self.task.state() == State::NeedsInfo && !answers {
             return Err(Refusal::invalid(
                 "A question is open. Send `answer`, or `already_in` with the id of the entry that answers it.",
             ));
         }
-        let already_in = match &resume.already_in {
+        let already_in = match resume.already_in.as_ref().filter(|_| answers) {
             Some(id) => Some(self.live_entry("already_in", id)?.id.clone()),
             None => None,
         };
-        let answers_question = answers && self.task.pause.as_ref().is_some_and(|pause| pause.state == State::NeedsInfo);
-        self.emit(Change::Resumed { answer: resume.answer.clone(), already_in, answers_question, blocker: None });
+        let is_asked = self.task.open_question().is_some();
+        self.emit(Change::Resumed {
+            answer: resume.answer.clone(),
+            already_in,
+            answers_question: is_asked && answers,
+            keeps_question: is_asked && resume.keep_question,
+            blocker: None,
+        });
         Ok(())
     }
 

@@ -6,9 +6,11 @@ use super::result::{failure_of, is_waiting_worthwhile};
 use crate::domain::Time;
 use crate::domain::event::Change;
 use crate::domain::evidence::{JobStatus, same_commit};
+use crate::domain::facts::Trouble;
 use crate::domain::names::TaskId;
 use crate::domain::packet::Packet;
-use crate::domain::task::{Attention, Cause, State, Task, Turn};
+use crate::domain::task::{Attention, Cause, Flag, State, Task, Turn};
+use crate::domain::team::ADMIN;
 use crate::domain::terms::Terms;
 use crate::domain::timers::LONGEST_UNATTENDED;
 
@@ -25,6 +27,7 @@ impl<'a> Draft<'a> {
             self.follow_deployments();
         }
         self.follow_reports();
+        self.follow_subscriptions();
         // Last, since any flag above has already brought it to a human, and any that was cleared no longer does.
         if self.is_past(self.task.overdue_at()) {
             let detail =
@@ -86,6 +89,7 @@ impl<'a> Draft<'a> {
                 answer,
                 already_in: None,
                 answers_question: false,
+                keeps_question: false,
                 blocker: Some(blocker.id.clone()),
             });
         }
@@ -134,6 +138,11 @@ impl<'a> Draft<'a> {
                 self.owner_role().lease_seconds
             );
             self.flag(Attention::LeaseLapsed, detail, None);
+        }
+        // An offer may have stalled before its role was given an `on_stall`.
+        let has_stalled = self.task.clocks.stalled || self.is_past(self.task.respond_by(team));
+        if has_stalled && self.task.state() == State::Offered {
+            self.move_stalled_offer();
         }
         if let Some((turn, role)) = self.task.turn().filter(|_| self.is_past(self.task.respond_by(team))) {
             let failing =
@@ -195,6 +204,28 @@ impl<'a> Draft<'a> {
                 deployed.commit, deployed.reference
             );
             self.flag(Attention::DeployedWithoutResult, detail, Some(deployed.id.clone()));
+        }
+    }
+
+    fn follow_subscriptions(&mut self) {
+        // Nobody could dismiss a flag on a tombstone.
+        if self.task.erased {
+            return;
+        }
+        let troubles = self.world.facts.failing_subscriptions.of(&self.task.id);
+        if troubles.is_empty() && self.is_flagged(Attention::DeliveryFailed) {
+            self.emit(Change::AttentionCleared { codes: vec![Attention::DeliveryFailed] });
+        }
+        for Trouble { subscription_id, since, is_disabled } in troubles {
+            let fate =
+                if *is_disabled { "is disabled, since its receiver is gone" } else { "has given up on a notification" };
+            self.raise(Flag {
+                code: Attention::DeliveryFailed,
+                detail: format!("The subscription `{subscription_id}` {fate}. Its later failures raise no more flags."),
+                to_role: ADMIN.into(),
+                cause: Some(format!("{subscription_id} {}", since.timestamp_micros())),
+                seq: 0,
+            });
         }
     }
 

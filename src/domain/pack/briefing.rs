@@ -8,7 +8,7 @@ use crate::domain::evidence::{COMMIT, VERIFIED_TEST_REPORT};
 use crate::domain::permit::permit;
 use crate::domain::push_new;
 use crate::domain::scope::Scope;
-use crate::domain::task::{Attention, Submission, Turn};
+use crate::domain::task::{Submission, Turn};
 use serde_json::{Value, json};
 
 /// What is expected of the caller, and its next call.
@@ -19,7 +19,7 @@ pub fn expectation(source: Source) -> (String, Option<NextCall>) {
         push_new(&mut flagged, &flag.code);
     }
     let remedies: String =
-        flagged.iter().map(|code| format!(" Flagged for you, `{code}`: {}", remedy(*code))).collect();
+        flagged.iter().map(|code| format!(" Flagged for you, `{code}`: {}", code.remedy())).collect();
     match (own_step(source), flagged.first()) {
         (Some((expected, call)), _) => (expected + &remedies, Some(call)),
         (None, Some(code)) => (
@@ -27,31 +27,6 @@ pub fn expectation(source: Source) -> (String, Option<NextCall>) {
             Some(NextCall::Dismiss(json!({"code": code, "reason": "…"}))),
         ),
         (None, None) => waiting(source),
-    }
-}
-
-fn remedy(code: Attention) -> &'static str {
-    match code {
-        Attention::HandoffNotAllowed => {
-            "its owner tried a role that it may not offer to. `reassign` it there if that is right."
-        }
-        Attention::Stalled => {
-            "the role that it waits on is silent. Get one of its agents going, or `reassign` or `cancel` it."
-        }
-        Attention::SlaBreached => "it was not finished in time. See that someone is on it now, or `reassign` it.",
-        Attention::LeaseLapsed => "its holder is silent. Get another agent of that role to claim it, or `reassign` it.",
-        Attention::DependencyCanceled => "it waits for a canceled task. `amend` its `depends_on`, or `cancel` it.",
-        Attention::FailingEvidence => {
-            "CI fails its result. Fail the retest or, if it has closed, create a task that `follows` it."
-        }
-        Attention::DeployedWithoutResult => "its commit is live with no result submitted. Ask its holder for one.",
-        Attention::LockHeld => "its locks keep other tasks waiting. To free them, `reassign` or `cancel` it.",
-        Attention::CiSilent => {
-            "its result waits for CI. See that the commit is pushed and its jobs run, or `amend` what it requires, or `reassign` it."
-        }
-        Attention::Overdue => {
-            "it has been unfinished for long. See whether it is getting anywhere, or `reassign` or `cancel` it."
-        }
     }
 }
 
@@ -157,7 +132,7 @@ fn own_step(source: Source) -> Option<(String, NextCall)> {
 
 fn waiting(Source { task, caller, .. }: Source) -> (String, Option<NextCall>) {
     let Some((turn, awaited)) = task.turn() else {
-        return ("Nothing: the task has ended. If the problem is back, create a task that `follows` it.".into(), None);
+        return ("Nothing: the task has ended. If the problem is back, its creator, its verifier or a human can `reopen` it.".into(), None);
     };
     let reason = if turn == Turn::Acceptance && task.awaits_dependencies() {
         "the tasks that it depends on must close first".into()

@@ -248,9 +248,12 @@ impl Counter {
     fn finish(mut self, came_back: bool) -> (Contribution, Task) {
         self.end_stint(self.task.phase.is_submitted() || self.task.phase == State::Closed);
         let owner = self.task.owner.clone();
+        let was_taken_on = !self.owners.is_empty();
         let handed_off = self.counted.total.get(Count::Hops) > 0;
         self.add(&owner, Count::CameBack, came_back && self.task.phase == State::Closed);
         crate::domain::push_new(&mut self.owners, &self.task.creator);
+        // It was meant to be handed off, and nobody has worked on it, so it says nothing of working alone.
+        let is_unaccepted = self.task.offers_made > 0 && !was_taken_on;
         let Counter { mut counted, task, owners, .. } = self;
         for role in owners {
             counted.by_role.entry(role).or_default();
@@ -259,6 +262,8 @@ impl Counter {
         for tally in counted.by_role.values_mut().chain([&mut counted.total]) {
             tally.bump(Count::Tasks, 1);
             tally.bump(Count::HandedOff, handed_off.into());
+            tally.bump(Count::Unaccepted, is_unaccepted.into());
+            tally.bump(Count::Escalated, (tally.get(Count::Escalations) > 0).into());
         }
         counted.audience = task.participants.clone();
         counted.labels = task.terms.labels.clone();

@@ -27,6 +27,8 @@ pub struct Figures {
     pub canceled: Rate,
     /// Tasks with at least one accepted handoff.
     pub handed_off: Rate,
+    /// Tasks that were escalated at least once.
+    pub escalated: Rate,
     /// Accepted handoffs, per task.
     pub hops: Mean,
     /// Escalations by a guard, per task.
@@ -59,6 +61,17 @@ pub struct Figures {
     pub cost: Mean,
 }
 
+/// A number for people to read. A small one keeps two digits, so that only nothing reads as 0.
+pub fn amount(number: f64) -> String {
+    let decimals = match number.abs() {
+        0.0 | 100.0.. => 0,
+        small @ ..0.1 => 1 - small.log10().floor() as i32,
+        _ => 2,
+    };
+    let text = format!("{number:.*}", decimals as usize);
+    if decimals > 2 { text.trim_end_matches('0').into() } else { text }
+}
+
 impl Figures {
     pub fn of(tally: &Tally) -> Figures {
         use Count::*;
@@ -78,6 +91,7 @@ impl Figures {
             closed: rate(Closed, &[Tasks]),
             canceled: rate(Canceled, &[Tasks]),
             handed_off: rate(HandedOff, &[Tasks]),
+            escalated: rate(Escalated, &[Tasks]),
             hops: mean(Hops, 1.0, Tasks),
             limit_hits: mean(LimitHits, 1.0, Tasks),
             escalations: mean(Escalations, 1.0, Tasks),

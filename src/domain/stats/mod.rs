@@ -3,9 +3,11 @@
 mod count;
 mod figures;
 
-pub use figures::{Figures, Mean, Rate};
+pub use figures::{Figures, Mean, Rate, amount};
 
+use crate::domain::Time;
 use crate::domain::names::RoleName;
+use chrono::{TimeDelta, Weekday};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use strum::EnumCount;
@@ -41,6 +43,8 @@ enum Count {
     FirstFactMs,
     Tokens,
     CostMillionths,
+    Escalated,
+    Unaccepted,
 }
 
 /// Counts by [`Count`], less any zeros at the end.
@@ -73,6 +77,34 @@ impl Tally {
 /// The grouping whose one group is every task.
 pub const TOTAL: &str = "";
 
+/// A grouping by when tasks were created, in UTC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Period {
+    Hour,
+    Day,
+    Week,
+}
+
+impl Period {
+    pub fn length(self) -> TimeDelta {
+        match self {
+            Period::Hour => TimeDelta::hours(1),
+            Period::Day => TimeDelta::days(1),
+            Period::Week => TimeDelta::weeks(1),
+        }
+    }
+
+    /// The name of the one that `moment` is in, which is its start. A week starts on Monday.
+    pub fn name_of(self, moment: Time) -> String {
+        match self {
+            Period::Hour => moment.format("%FT%H:00:00Z").to_string(),
+            Period::Day => moment.date_naive().to_string(),
+            Period::Week => moment.date_naive().week(Weekday::Mon).first_day().to_string(),
+        }
+    }
+}
+
 /// What one task adds to the statistics.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contribution {
@@ -87,7 +119,11 @@ pub struct Contribution {
 impl Contribution {
     /// Each grouping, the task's group in it, and what it adds there.
     pub fn groups(&self) -> impl Iterator<Item = (String, &str, &Tally)> {
-        let way = if self.total.get(Count::HandedOff) > 0 { "handed_off" } else { "solo" };
+        let way = match [Count::HandedOff, Count::Unaccepted].map(|count| self.total.get(count) > 0) {
+            [true, _] => "handed_off",
+            [_, true] => "unaccepted",
+            _ => "solo",
+        };
         ([(TOTAL.into(), "", &self.total), ("handoff".into(), way, &self.total)].into_iter())
             .chain(self.by_role.iter().map(|(role, tally)| ("role".into(), role.as_str(), tally)))
             .chain(self.labels.iter().map(|(key, value)| (format!("label:{key}"), value.as_str(), &self.total)))

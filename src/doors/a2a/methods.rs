@@ -143,7 +143,8 @@ impl Session {
             _ if data.contains_key("passed") => ("retest", "reason"),
             _ if data.contains_key("answer") || data.contains_key("already_in") => ("resume", "answer"),
             _ if data.contains_key("to_role") => ("offer", "reason"),
-            _ if !data.is_empty() => ("record", "known_facts"),
+            // A2A lets no message reach a task that has ended. The ledger would take one, but refuses an entry.
+            _ if !data.is_empty() || task.state.is_final() => ("record", "known_facts"),
             State::NeedsInfo if task.waiting_on.as_ref() == Some(self.role()) => ("resume", "answer"),
             _ => ("message", "text"),
         };

@@ -1,92 +1,121 @@
 //! "Needs you": what waits on this person, each with its cause and the actions that settle it.
 
+use super::forms::{self, Subject};
 use super::layout::{self, Live};
-use super::widgets::{self, distance, flag_name, tag, task_path, words};
-use super::{Visit, forms, task};
-use crate::api::views::InboxItem;
-use crate::api::views::{Page, TaskView};
-use crate::domain::names::RoleName;
+use super::widgets::{self, distance, query, start_of, task_path, words};
+use super::{Visit, causes, result, task};
+use crate::api::views::{InboxItem, Listed, Page, Queue, TaskView, Teammate};
+use crate::domain::inbox::Part;
 use crate::domain::refusal::{Code, Result};
 use crate::domain::task::State;
-use crate::doors::http::prose;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::json;
+use strum::VariantArray;
 
-const SECTIONS: [&str; 5] = ["Escalations", "Questions", "Retests", "Offers and your own tasks", "Worth a look"];
-const PAGE_SIZE: usize = 30;
+/// Of each part. The tasks after those with cards get a line each.
+const CARDS: usize = 12;
+const PAGE_SIZE: usize = 100;
 
-fn section_of(task: &TaskView, role: &RoleName) -> usize {
-    match task.summary.state {
-        _ if task.summary.escalated => 0,
-        _ if task.summary.waiting_on.as_ref() != Some(role) => 4,
-        State::NeedsInfo => 1,
-        State::ReadyForRetest => 2,
-        _ => 3,
-    }
-}
-
-/// Why the task needs someone.
-pub fn causes(task: &TaskView) -> Markup {
-    html! {
-        @if let Some(escalation) = &task.escalation { p.cause { (tag("bad", "Escalated")) " " span.words { (prose(&escalation.reason)) } } }
-        @if let Some(pause) = &task.pause {
-            p.cause {
-                (tag("warn", html! { (pause.by) @if pause.state == State::NeedsInfo { " asks" } @else { " is blocked" } })) " " (words(&pause.text))
-                @if let Some(wanted) = &pause.authority { " Requested: " b { (super::timeline::names(wanted)) } }
-                @if let Some(other) = &pause.on_task { " Until " (widgets::task_link(other)) " ends." }
-            }
-        }
-        @for flag in &task.flags { p.cause { (tag("warn", flag_name(flag.code))) " " (prose(&flag.detail)) } }
+fn title(part: Part) -> &'static str {
+    match part {
+        Part::Escalations => "Escalations",
+        Part::Questions => "Questions",
+        Part::Retests => "Retests",
+        Part::Work => "Offers and your own tasks",
+        Part::Flags => "Worth a look",
     }
 }
 
 pub async fn page(visit: Visit) -> Result<Response> {
-    let Visit { ledger, call, fields, .. } = &visit;
+    let role = &visit.call.caller.role;
+    let queues: Page<Queue> = visit.read("queues", json!({"role": role})).await?;
+    let counts = queues.items.first().map(|queue| queue.counts).unwrap_or_default();
+    let teammates = visit.teammates().await?;
+    let mut sections = Vec::new();
+    for part in Part::VARIANTS.iter().filter(|part| counts.of(**part) > 0) {
+        sections.push(section(&visit, &teammates, *part, counts.of(*part)).await?);
+    }
+    let is_new = sections.is_empty() && visit.read::<Page<Listed>>("list", json!({"limit": 1})).await?.items.is_empty();
+    let body = html! {
+        div.column {
+            h1 { "Needs you" }
+            @if sections.is_empty() {
+                div.empty data-key="empty" {
+                    p { "Nothing is waiting on " b { (role) } "." }
+                    p.soft { "Escalations, questions, retests and attention flags appear here as they happen." }
+                    @if !is_new { a.button href="/board/tasks" { "See all tasks" } }
+                }
+            }
+            @if is_new { (first_steps(&visit, teammates.len() > 1)) }
+            @for section in sections { (section) }
+        }
+    };
+    let title = if counts.total() == 0 { "Needs you".into() } else { format!("({}) Needs you", counts.total()) };
+    Ok(layout::page(&visit, "/board", &title, Live::OnAnyEvent, body).into_response())
+}
+
+/// The heading and the cards are siblings, so that a live update can move a card to another part whole.
+async fn section(visit: &Visit, teammates: &[Teammate], part: Part, count: i64) -> Result<Markup> {
+    let name: &str = part.into();
     let inbox: Page<InboxItem> =
-        visit.read("inbox", json!({"limit": PAGE_SIZE, "cursor": fields.all("cursor").next()})).await?;
+        visit.read("inbox", json!({"part": part, "limit": PAGE_SIZE, "cursor": visit.fields.given(name)})).await?;
+    let (with_cards, rest) = inbox.items.split_at(CARDS.min(inbox.items.len()));
     let mut tasks = Vec::new();
-    for InboxItem { summary, .. } in &inbox.items {
-        match task::view(&visit, &summary.task_id).await {
+    for InboxItem { summary, .. } in with_cards {
+        match task::view(visit, &summary.task_id).await {
             // Its history is damaged, which must not cost the page its other tasks.
             Err(refusal) if refusal.code == Code::Internal => {}
             view => tasks.push(view?),
         }
     }
-    let roles = visit.roles().await?;
-    let now = ledger.now();
-    let role = &call.caller.role;
-    let more = inbox.next_cursor.filter(|_| inbox.items.len() == PAGE_SIZE);
-    let body = html! {
-        div.column {
-            h1 { "Needs you" }
-            @if tasks.is_empty() {
-                div.empty {
-                    p { "Nothing is waiting on " b { (role) } "." }
-                    p.soft { "Escalations, questions, retests and attention flags appear here as they happen." }
-                    a.button href="/board/tasks" { "See all tasks" }
-                }
+    let more = inbox.next_cursor.as_ref().filter(|_| inbox.items.len() == PAGE_SIZE && count > PAGE_SIZE as i64);
+    Ok(html! {
+        h2 data-key={ "part " (name) } { (title(part)) " " span.soft { (count) } }
+        @for task in &tasks { (card(Subject { visit, teammates, task: Some(task), back: "/board" }, task)) }
+        @for InboxItem { summary, .. } in rest {
+            p.card.brief data-key={ "line " (summary.task_id) } {
+                a href=(task_path(&summary.task_id)) dir="auto" { (start_of(&summary.goal, 120)) }
+                @if let Some(code) = summary.attention.first() { " " (widgets::tag("warn", code.title())) }
             }
-            @for (number, title) in SECTIONS.into_iter().enumerate() {
-                @let own: Vec<_> = tasks.iter().filter(|task| section_of(task, role) == number).collect();
-                @if !own.is_empty() { h2 { (title) " " span.soft { (own.len()) } } }
-                @for task in own {
-                    @let summary = &task.summary;
-                    article.card data-id=(summary.task_id) {
-                        h3 { a.clamp href=(task_path(&summary.task_id)) dir="auto" { (summary.goal) } }
-                        p.meta {
-                            (widgets::state(summary.state)) span.id { (summary.task_id) } span { "owner " b { (summary.owner) } }
-                            @if let Some(since) = task.waiting_since { span { "waiting " (distance(since, now)) } }
-                        }
-                        (causes(task))
-                        @if let (State::ReadyForRetest, Some(result)) = (summary.state, &task.result) { (task::result(result)) }
-                        (forms::actions(&visit, &roles, task, "/board", None))
-                    }
-                }
-            }
-            @if let Some(cursor) = more { p { a.button href={ "/board?cursor=" (cursor) } { "Less urgent" } } }
         }
-    };
-    let title = if tasks.is_empty() { "Needs you".into() } else { format!("({}) Needs you", tasks.len()) };
-    Ok(layout::page(&visit, "/board", &title, Live::OnAnyEvent, body).into_response())
+        @if let Some(cursor) = more {
+            p data-key={ "more " (name) } { a.button href={ "/board?" (query([(name, cursor.as_str())])) } { "Less urgent" } }
+        }
+    })
+}
+
+fn card(subject: Subject, task: &TaskView) -> Markup {
+    let summary = &task.summary;
+    html! {
+        article.card data-key=(summary.task_id) data-id=(summary.task_id) {
+            h3 { a.clamp href=(task_path(&summary.task_id)) dir="auto" { (summary.goal) } }
+            p.meta {
+                (widgets::state(summary.state)) span.id { (summary.task_id) } span { "owner " b { (summary.owner) } }
+                @if let Some(since) = task.waiting_since { span { "waiting " (distance(since, subject.visit.ledger.now())) } }
+            }
+            (causes::render(task))
+            @if let (State::ReadyForRetest, Some(result)) = (summary.state, &task.result) {
+                (result::render(result, None))
+                @if let Some(failed) = task.failed_retests.last() { p.cause { span.soft { "An earlier result failed: " } (words(&failed.reason)) } }
+            }
+            (forms::actions(subject, true, None))
+        }
+    }
+}
+
+pub fn first_steps(visit: &Visit, has_team: bool) -> Markup {
+    html! {
+        section.card.steps data-key="first steps" {
+            h3 { "What to do first" }
+            ol {
+                @if visit.is_admin() {
+                    @if !has_team { li { "Say who hands work to whom: " code { "taskledger role apply team.yaml" } ". The project's " code { "examples/teams" } " has some to start from." } }
+                    li { "Connect an agent, in its project's folder: " code { "taskledger connect claude-code --role ROLE" } "." }
+                    li { "Be told when you are needed: " code { "taskledger subscription create URL --format slack --role admin" } "." }
+                }
+                li { a href="/board/new" { "Create the first task" } ", and offer it to a role." }
+            }
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! The frame around every page.
 
-use super::Visit;
+use super::{Visit, forms};
 use maud::{DOCTYPE, Markup, html};
 
 fn document(title: &str, body: Markup) -> Markup {
@@ -13,7 +13,7 @@ fn document(title: &str, body: Markup) -> Markup {
                 title { (title) " · taskledger" }
                 link rel="stylesheet" href="/board/board.css";
                 link rel="icon" href="/board/icon.svg";
-                script src="/board/board.js" defer {}
+                script type="module" src="/board/board.js" {}
             }
             body { (body) }
         }
@@ -34,7 +34,8 @@ pub enum Live<'a> {
 
 /// `place` is the navigation entry that the page is under.
 pub fn page(visit: &Visit, place: &str, title: &str, live: Live, body: Markup) -> Markup {
-    let places = [("/board", "Needs you"), ("/board/tasks", "Tasks"), ("/board/stats", "Statistics")];
+    let places =
+        [("/board", "Needs you"), ("/board/tasks", "Tasks"), ("/board/team", "Team"), ("/board/stats", "Statistics")];
     let cursor = (!matches!(live, Live::Never)).then_some(&visit.cursor);
     let task = if let Live::OnEventsOf(id) = live { Some(id) } else { None };
     document(
@@ -48,13 +49,16 @@ pub fn page(visit: &Visit, place: &str, title: &str, live: Live, body: Markup) -
                 }
                 a.button href="/board/new" { "New task" }
                 form.who method="post" action="/board/logout" {
-                    input type="hidden" name="_csrf" value=(visit.csrf_token());
+                    (visit.form_marks("/board"))
                     span.soft { (visit.call.caller.role) }
                     button.quiet { "Sign out" }
                 }
             }
             p #offline .alert role="status" hidden { "Not connected, so this page may be out of date." }
-            main #main tabindex="-1" data-cursor=[cursor] data-task=[task] { (body) }
+            @if let Some(form) = visit.sent.given("form") {
+                div #sent role="status" data-form=(form) { @for note in visit.sent.all("note") { p.note { (forms::plain(note, None)) } } }
+            }
+            main #main tabindex="-1" data-role=(visit.call.caller.role) data-cursor=[cursor] data-task=[task] { (body) }
         },
     )
 }

@@ -1,34 +1,14 @@
 //! Signing in and out.
 
-use super::{Fields, Visit, layout, status_of};
+use super::widgets::query;
+use super::{Fields, Visit, cookies, layout, status_of};
 use crate::domain::refusal::{Code, Result};
 use crate::doors::http::request::{Incoming, origin};
-use crate::ledger::Ledger;
-use crate::ledger::sessions::{self, SESSION_TIME};
+use crate::ledger::{Ledger, sessions};
 use axum::extract::{Request, State};
-use axum::http::header::SET_COOKIE;
+use axum::http::Method;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-
-const COOKIE: &str = "taskledger_session";
-
-pub fn session_cookie(incoming: &Incoming) -> Option<String> {
-    incoming
-        .header("cookie")?
-        .split(';')
-        .find_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
-        .map(Into::into)
-}
-
-fn cookie(secret: &str, seconds: i64, is_secure: bool) -> [(axum::http::HeaderName, String); 1] {
-    [(
-        SET_COOKIE,
-        format!(
-            "{COOKIE}={secret}; Path=/board; Max-Age={seconds}; HttpOnly; SameSite=Lax{}",
-            if is_secure { "; Secure" } else { "" }
-        ),
-    )]
-}
 
 /// Only a page of the board: anything else would make the sign-in an open redirect.
 pub fn on_board(path: &str) -> Option<&str> {
@@ -37,14 +17,10 @@ pub fn on_board(path: &str) -> Option<&str> {
         .then_some(path)
 }
 
+/// After the sign-in, a form that was sent is shown again at its own address, and the script brings its draft back.
 pub fn redirect(incoming: &Incoming) -> Response {
-    let wanted = incoming
-        .parts
-        .uri
-        .path_and_query()
-        .map(|path| path.as_str())
-        .filter(|path| incoming.parts.method.is_safe() && *path != "/board");
-    let query = wanted.map(|path| format!("?{}", super::widgets::query([("next", path)])));
+    let wanted = incoming.parts.uri.path_and_query().map(|path| path.as_str()).filter(|path| *path != "/board");
+    let query = wanted.map(|path| format!("?{}", query([("next", path)])));
     Redirect::to(&format!("/board/login{}", query.unwrap_or_default())).into_response()
 }
 
@@ -59,19 +35,25 @@ fn form(next: &str, fault: Option<&str>) -> Markup {
                 label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                 button.primary { "Sign in" }
             }
-            p.soft { "Or run " code { "taskledger board" } " for a link that signs you in once." }
+            p.soft { "Or run " code { "taskledger board" } " for a link that signs you in once." @if !next.is_empty() { " It will lead to the page that you asked for." } }
         },
     )
 }
 
 pub async fn page(State(ledger): State<Ledger>, request: Request) -> Response {
     let incoming = Incoming::new(request);
-    let query = Fields::parse(incoming.parts.uri.query().unwrap_or_default().as_bytes());
-    if query.get("code").is_empty() {
-        return form(query.get("next"), None).into_response();
-    }
-    let session = sessions::sign_in_with_link(&ledger, query.get("code")).await;
-    conclude(&ledger, incoming, session, query.get("next"), "That link has been used, or has expired.")
+    let asked = Fields::parse(incoming.parts.uri.query().unwrap_or_default().as_bytes());
+    let Some(code) = asked.given("code").filter(|_| incoming.parts.method == Method::GET) else {
+        let mut response = form(asked.get("next"), None).into_response();
+        if let Some(next) = on_board(asked.get("next")) {
+            cookies::NEXT.set(&mut response, &query([("next", next)]), false);
+        }
+        return response;
+    };
+    let remembered = Fields::parse(cookies::NEXT.read(&incoming).unwrap_or_default().as_bytes());
+    let next = asked.given("next").unwrap_or(remembered.get("next"));
+    let session = sessions::sign_in_with_link(&ledger, code).await;
+    conclude(&ledger, incoming, session, next, "That link has been used, or has expired.")
 }
 
 pub async fn with_token(State(ledger): State<Ledger>, request: Request) -> Response {
@@ -87,9 +69,12 @@ pub async fn with_token(State(ledger): State<Ledger>, request: Request) -> Respo
 fn conclude(ledger: &Ledger, incoming: Incoming, session: Result<String>, next: &str, if_refused: &str) -> Response {
     let response = match session {
         Ok(secret) => {
-            let is_secure = origin(&incoming.parts.headers).starts_with("https:");
-            (cookie(&secret, SESSION_TIME.num_seconds(), is_secure), Redirect::to(on_board(next).unwrap_or("/board")))
-                .into_response()
+            let mut response = Redirect::to(on_board(next).unwrap_or("/board")).into_response();
+            cookies::SESSION.set(&mut response, &secret, came_over_tls(ledger, &incoming));
+            if cookies::NEXT.read(&incoming).is_some() {
+                cookies::NEXT.clear(&mut response);
+            }
+            response
         }
         Err(refusal) => {
             incoming.count_refusal(ledger, "board", &refusal);
@@ -100,7 +85,16 @@ fn conclude(ledger: &Ledger, incoming: Incoming, session: Result<String>, next: 
     incoming.finish("board", Ok(response))
 }
 
+/// As a proxy says, or as follows from the host being the public one.
+fn came_over_tls(ledger: &Ledger, incoming: &Incoming) -> bool {
+    let origin = origin(&incoming.parts.headers);
+    origin.starts_with("https:") || ledger.settings.public_url == Some(origin.replacen("http:", "https:", 1))
+}
+
+/// It asks for no CSRF token, so that it works from a page of any earlier sign-in. Another site's form is refused before this.
 pub async fn out(visit: Visit) -> Result<Response> {
     sessions::sign_out(&visit.ledger, &visit.session).await?;
-    Ok((cookie("", 0, false), Redirect::to("/board/login")).into_response())
+    let mut response = Redirect::to("/board/login").into_response();
+    cookies::SESSION.clear(&mut response);
+    Ok(response)
 }

@@ -1,71 +1,71 @@
 //! A task's page.
 
-use super::forms::{self, Returned};
+use super::forms::{self, Opened, Subject};
+use super::history::{EVENTS_SHOWN, History};
 use super::layout::{self, Live};
-use super::widgets::{self, distance, entry, query, reference, tag, task_link, task_path, words};
-use super::{Visit, attachments, home, lanes, timeline};
-use crate::api::views::JobView;
-use crate::api::views::{Delivery, Page, ResultView, TaskView};
+use super::widgets::{self, ago, distance, entry, query, tag, task_link, task_path, words};
+use super::{Visit, attachments, causes, notifications, result, timeline};
+use crate::api::views::{Delivery, Page, TaskView};
 use crate::domain::Time;
-use crate::domain::event::Event;
-use crate::domain::evidence::{Evidence, JobStatus, Proof, Verdict};
+use crate::domain::evidence::Evidence;
 use crate::domain::record::Entry;
 use crate::domain::refusal::Result;
+use crate::domain::stats::amount;
 use crate::domain::task::State;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::json;
 
-const EVENTS_SHOWN: u32 = 200;
 const ENTRIES_SHOWN: usize = 200;
 
 pub async fn view(visit: &Visit, task_id: &str) -> Result<TaskView> {
     visit.read("show", json!({"task_id": task_id})).await
 }
 
-pub async fn events_after(visit: &Visit, seq: u32) -> Result<Vec<Event>> {
-    let query = json!({"task_id": visit.segment("task_id"), "after_seq": seq, "limit": EVENTS_SHOWN});
-    Ok(visit.read::<Page<Event>>("log", query).await?.items)
-}
-
 pub async fn page(visit: Visit) -> Result<Response> {
     Ok(render(&visit, None).await?.into_response())
 }
 
-pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Markup> {
-    let id = visit.segment("task_id");
-    let task = view(visit, id).await?;
-    let skipped = visit
-        .fields
-        .get("until")
-        .parse()
-        .unwrap_or(task.summary.seq)
-        .min(task.summary.seq)
-        .saturating_sub(EVENTS_SHOWN);
-    let events = events_after(visit, skipped).await?;
-    let path = task_path(id);
-    let deliveries: Page<Delivery> = visit.read("delivery list", json!({"task_id": id, "limit": 500})).await?;
-    let evidence: Evidence = visit.read("evidence", json!({"task_id": id})).await?;
-    let evidence = evidence.of(&events.iter().flat_map(Event::commits).collect::<Vec<_>>());
-    let roles = visit.roles().await?;
-    let now = visit.ledger.now();
+pub async fn render(visit: &Visit, opened: Option<&Opened<'_>>) -> Result<Markup> {
+    let task = view(visit, visit.segment("task_id")).await?;
     let summary = &task.summary;
+    let id = summary.task_id.as_str();
+    let until = visit.fields.get("until").parse().unwrap_or(summary.seq).min(summary.seq);
+    let skipped = until.saturating_sub(EVENTS_SHOWN);
+    let history = History::read(visit, skipped).await?;
+    let path = task_path(id);
+    let deliveries: Page<Delivery> = visit.read("delivery list", json!({"task_id": id, "limit": 200})).await?;
+    let dead: Page<Delivery> =
+        visit.read("delivery list", json!({"task_id": id, "status": "dead", "limit": 5})).await?;
+    let evidence: Evidence = visit.read("evidence", json!({"task_id": id})).await?;
+    let evidence = evidence.of(&Vec::from_iter(history.commits.iter().cloned()));
+    let subject =
+        Subject { visit, teammates: &visit.teammates().await?, task: Some(&task), back: visit.back().unwrap_or(&path) };
+    let now = visit.ledger.now();
     let lists = &task.lists;
     let files = attachments::section(visit, id, &lists.artifacts).await;
     let body = html! {
         header.title {
-            p.meta { (widgets::state(summary.state)) span.id { (id) } span { "version " (summary.version) } @if task.unreviewed { (tag("warn", "Unreviewed")) } }
+            p.meta {
+                (widgets::state(summary.state)) span.id { (id) } span { "owner " b { (summary.owner) } }
+                @if let Some(role) = summary.waiting_on.as_ref().filter(|role| **role != summary.owner) { span { "waits on " b { (role) } } }
+                span { "version " (summary.version) }
+                @if task.unreviewed { (tag("warn", "Unreviewed")) }
+                @if task.erased { (tag("plain", "Erased")) }
+                @if let Some(latest) = task.followed_by.last() { span { "followed by " (task_link(latest)) } }
+            }
             h1.words dir="auto" { (summary.goal) }
-            (home::causes(&task))
-            (forms::actions(visit, &roles, &task, &path, returned))
+            (causes::render(&task))
+            @if !dead.items.is_empty() { div.alert data-key="dead" { (notifications::deliveries(visit, &dead.items, &path)) } }
+            (forms::actions(subject, false, opened))
         }
         div.split {
             div {
-                section { h2 { "Chain" } (lanes::render(&events, now)) }
+                section data-key="chain" { h2 { "Chain" } (history.chain.render(now)) }
                 @if let Some(goal) = &task.hop_goal { section { h2 { "Goal of this hop" } p { (words(goal)) } } }
                 @if let Some(next) = task.next_required.as_ref().filter(|_| !summary.state.is_final()) { section { h2 { "Required next" } p { (words(next)) } } }
                 (entries("Acceptance criteria", &lists.acceptance))
-                @if let Some(latest) = &task.result { section { h2 { "Result" } (result(latest)) } }
+                @if let Some(latest) = &task.result { section data-key="result" { h2 { "Result" } (result::render(latest, history.verdict.as_ref())) } }
                 (entries("Facts", &lists.known_facts))
                 div.unverified { (entries("Hypotheses, not verified", &lists.hypotheses)) }
                 (entries("Decisions", &lists.decisions))
@@ -73,19 +73,22 @@ pub async fn render(visit: &Visit, returned: Option<&Returned<'_>>) -> Result<Ma
                 (entries("Open questions", &lists.open_questions))
                 (entries("Artifacts", &lists.artifacts))
                 (files)
-                section {
-                    h2 { "Timeline" }
-                    @if skipped > 0 { p { a href={ (path) "?until=" (skipped) } { (skipped) " earlier events" } } }
-                    (timeline::render(&events, &evidence, now))
-                }
             }
             aside {
-                (properties(&task, now))
+                (properties(&task, &history, now))
                 (authority(&task))
                 @if !task.actions.is_empty() {
                     section { h2 { "Outside actions" } @for action in &task.actions { p { (tag("plain", action.outcome.to_string())) " " (words(&action.description)) } } }
                 }
-                @if !deliveries.items.is_empty() { (notifications(visit, &deliveries.items, &path)) }
+                @if !deliveries.items.is_empty() {
+                    section data-key="notifications" { h2 { "Notifications" } (notifications::deliveries(visit, &deliveries.items, &path)) }
+                }
+            }
+            section {
+                h2 { "Timeline" }
+                @if skipped > 0 { p { a href={ (path) "?until=" (skipped) } { (skipped) " earlier events" } } }
+                (timeline::render(&history.shown, &evidence, now))
+                @if until < summary.seq { p { a href={ (path) "?until=" (until + EVENTS_SHOWN) } { (summary.seq - until) " later events" } } }
             }
         }
     };
@@ -96,7 +99,7 @@ fn entries(title: &str, entries: &[Entry]) -> Markup {
     let left_out = entries.len().saturating_sub(ENTRIES_SHOWN);
     html! {
         @if !entries.is_empty() {
-            section {
+            section data-key=(title) {
                 h2 { (title) }
                 @if left_out > 0 { p.soft { "The newest " (ENTRIES_SHOWN) ". " code { "taskledger show" } " has the " (left_out) " before them." } }
                 ul.entries { @for item in &entries[left_out..] { (entry(item)) } }
@@ -105,52 +108,19 @@ fn entries(title: &str, entries: &[Entry]) -> Markup {
     }
 }
 
-pub fn verdict(verdict: Verdict) -> Markup {
-    match verdict {
-        Verdict::Pass => tag("good", "Passed"),
-        Verdict::Fail => tag("bad", "Failed"),
-        Verdict::NoEvidence => tag("warn", "No evidence"),
-        Verdict::Running => tag("plain", "Running"),
-        Verdict::Lost => tag("warn", "Lost"),
-    }
+/// `counted` is what a guard has counted of `all`.
+fn against_limit(all: u32, counted: u32, limit: u32) -> Markup {
+    html! { (all) span.soft { @if all == counted { " of " (limit) } @else { " in all; " (counted) " towards the limit of " (limit) } } }
 }
 
-pub fn result(result: &ResultView) -> Markup {
-    let proof = result.evidence.map(|proof| match proof {
-        Proof::Verified => tag("good", "Verified by CI"),
-        Proof::Failing => tag("bad", "Failing in CI"),
-        Proof::Incomplete => tag("warn", "Partly verified"),
-        Proof::Claimed => tag("warn", "Claimed, not verified"),
-    });
-    html! {
-        div.result {
-            p { b { (result.submission.submitted_by) } " submitted " (proof.unwrap_or_default()) }
-            @if let Some(summary) = &result.submission.summary { p { (words(summary)) } }
-            dl {
-                @for artifact in &result.submission.artifacts { dt { (artifact.kind.as_deref().unwrap_or("artifact")) } dd { (reference(&artifact.reference)) } }
-                @if let Some(tests) = &result.tests { dt { "tests" } dd { (words(tests)) } }
-                @for merge in &result.merges { dt { "merged as" } dd { code { (merge.successor) } } }
-                @for JobView { report, status, .. } in &result.reports {
-                    dt { "CI: " (report.job()) }
-                    dd {
-                        @if *status == JobStatus::Succeeded { (tag("good", "Succeeded")) } @else { (verdict(report.verdict)) }
-                        @if report.totals.tests > 0 { " " (report.totals.passed) " of " (report.totals.tests) " tests passed" }
-                        @for failure in report.failures.iter().take(5) { p.soft { code { (failure.name) } " " (words(&failure.message)) } }
-                    }
-                }
-                @for deployed in &result.deployments { dt { "deployed at" } dd { (reference(&deployed.reference)) } }
-            }
-        }
-    }
-}
-
-fn properties(task: &TaskView, now: Time) -> Markup {
+fn properties(task: &TaskView, history: &History, now: Time) -> Markup {
     let summary = &task.summary;
     let links = [
         ("Parent", task.parent.as_slice()),
         ("Children", &task.children),
         ("Depends on", &task.depends_on),
         ("Follows", task.follows.as_slice()),
+        ("Followed by", &task.followed_by),
     ];
     html! {
         section {
@@ -159,13 +129,16 @@ fn properties(task: &TaskView, now: Time) -> Markup {
                 dt { "Owner" } dd { (summary.owner) }
                 @if let Some(holder) = &summary.holder { dt { "Holder" } dd { (holder.instance.as_deref().unwrap_or(&summary.owner)) span.soft { ", seen " (distance(holder.last_seen, now)) " ago" } } }
                 @if let Some((role, since)) = summary.waiting_on.as_ref().zip(task.waiting_since) { dt { "Waits on" } dd { (role) span.soft { ", for " (distance(since, now)) } } }
-                @if let Some(due) = summary.due_at { dt { "Due" } dd { @if due > now { "in " (distance(due, now)) } @else { (distance(due, now)) " ago" } } }
+                @if let Some(due) = summary.due_at { dt { "Due" } dd { (ago(due, now)) } }
                 dt { "Creator" } dd { (task.creator) }
                 dt { "Verifier" } dd { (summary.verifier) }
                 dt { "Priority" } dd { (summary.priority) }
-                dt { "Handoffs" } dd { (summary.hops) span.soft { " of " (task.max_hops) } }
-                dt { "Bounces" } dd { (task.bounces) span.soft { " of " (task.max_bounces) } }
-                @if task.usage != Default::default() { dt { "Spent" } dd { (task.usage.tokens) " tokens, cost " (task.usage.cost) } }
+                dt { "Handoffs" } dd { (against_limit(history.handoffs, summary.hops, task.max_hops)) }
+                dt { "Bounces" } dd { (against_limit(history.bounces, task.bounces, task.max_bounces)) }
+                @if task.usage != Default::default() { dt { "Spent" } dd { (task.usage.tokens) " tokens, cost " (amount(task.usage.cost)) } }
+                @if let Some(tokens) = task.budget.tokens { dt { "Budget" } dd { (tokens) " tokens" } }
+                @if let Some(cost) = task.budget.cost { dt { "Budget" } dd { "cost " (cost) } }
+                dt { "Evidence" } dd { @if task.required_evidence.is_empty() { "None needed" } (task.required_evidence.join(", ")) }
                 @if let Some(mood) = task.sentiment { dt { "Customer" } dd { (mood) } }
                 @if !task.labels.is_empty() {
                     dt { "Labels" }
@@ -179,9 +152,10 @@ fn properties(task: &TaskView, now: Time) -> Markup {
 
 fn authority(task: &TaskView) -> Markup {
     let scope = task.holder_scope.as_ref();
+    let offered = (task.summary.state == State::Offered).then_some(&task.authority);
     let lists = ["Repositories", "Tools", "Resources"]
         .into_iter()
-        .zip(scope.into_iter().flat_map(|scope| scope.allowances()))
+        .zip(scope.or(offered).into_iter().flat_map(|scope| scope.allowances()))
         .filter_map(|(title, names)| Some((title, names.as_ref()?)));
     let denials = &scope.unwrap_or(&task.authority).denied_actions;
     html! {
@@ -192,35 +166,13 @@ fn authority(task: &TaskView) -> Markup {
                     (Some(scope), _) if scope.allowed_tools.as_ref().is_none_or(Vec::is_empty) => { "The holder may use no tool." }
                     (Some(_), _) => { "The holder's, within its role and user." }
                     (None, State::ReadyForRetest) => { "Only the verifier's retest scope." }
+                    (None, State::Offered) => { "Nobody has any. This is offered:" }
                     (None, _) => { "Nobody has any." }
                 }
             }
             dl {
                 @for (title, names) in lists.chain([("Never", denials)]).filter(|(_, names)| !names.is_empty()) { dt { (title) } dd { @for name in names { code { (name) } " " } } }
                 @for lock in &task.locks { dt { "Lock" } dd { code { (lock.resource) } span.soft { " fence " (lock.fence) } } }
-            }
-        }
-    }
-}
-
-fn notifications(visit: &Visit, deliveries: &[Delivery], path: &str) -> Markup {
-    let retry = forms::named("retry").expect("it is in the table");
-    html! {
-        section {
-            h2 { "Notifications" }
-            ul.deliveries {
-                @for delivery in deliveries {
-                    li {
-                        span { (delivery.kind.replace('_', " ")) }
-                        (tag(match delivery.status.as_str() { "delivered" => "good", "dead" => "bad", _ => "warn" }, &delivery.status))
-                        @if let Some(error) = delivery.last_error.as_ref().filter(|_| delivery.status != "delivered") {
-                            p.soft { "Attempt " (delivery.attempts) ": " (error) }
-                            @if visit.call.caller.is_human() {
-                                form method="post" action={ (path) "/retry" } { (retry.hidden(visit, None, path)) input type="hidden" name="id" value=(delivery.id); button { "Retry" } }
-                            }
-                        }
-                    }
-                }
             }
         }
     }

@@ -1,39 +1,60 @@
 //! One timeline of a task's events, and of CI's reports and deployments of its commits.
 
-use super::task::verdict;
-use super::widgets::{distance, flag_name, reference, tag, words};
+use super::causes::missing;
+use super::forms::plain;
+use super::history::{Difference, Told};
+use super::result::verdict;
+use super::widgets::{distance, names, reference, tag, words};
 use crate::domain::Time;
 use crate::domain::command::Spending;
-use crate::domain::event::{Change, Event};
+use crate::domain::event::Change;
 use crate::domain::evidence::Evidence;
-use crate::domain::scope::Scope;
+use crate::domain::stats::amount;
 use crate::domain::task::Pause;
 use crate::domain::team::LEDGER;
-use crate::doors::http::prose;
 use maud::{Markup, html};
 
-pub fn names(scope: &Scope) -> String {
-    scope.names().map(String::as_str).collect::<Vec<_>>().join(", ")
+fn changes(differences: &[Difference]) -> Markup {
+    html! {
+        dl.differences {
+            @for Difference { what, before, after } in differences {
+                dt { (what) }
+                dd {
+                    @if !before.is_empty() { del { (words(before)) } " " }
+                    @if after.is_empty() { span.soft { "removed" } } @else { ins { (words(after)) } }
+                }
+            }
+        }
+    }
 }
 
 /// What the event's actor did, to follow its name.
-pub fn told(event: &Event) -> Markup {
+pub fn told(Told { event, differences }: &Told) -> Markup {
     let said =
         |did: &str, text: Option<&String>| html! { (did) @if let Some(text) = text { blockquote { (words(text)) } } };
     let to = |did: &str, role: &str, text| html! { (did) " " b { (role) } (said("", text)) };
     let ids = |ids: Vec<&str>| if ids.len() > 12 { format!("{} entries", ids.len()) } else { ids.join(", ") };
     match &event.change {
         Change::Created(_) => said("created the task", None),
-        Change::Offered { offer, reason } => to("offered it to", &offer.to_role, reason.as_ref()),
+        Change::Offered { offer, reason: Some(reason), owner: Some(_) } => {
+            html! { "moved the offer on to " b { (offer.to_role) } ": " (plain(reason, None)) }
+        }
+        Change::Offered { offer, reason, .. } => to("offered it to", &offer.to_role, reason.as_ref()),
         Change::Reassigned { offer, reason, .. } => to("reassigned it to", &offer.to_role, reason.as_ref()),
         Change::Accepted { .. } => said("accepted", None),
-        Change::Declined(rejection) => said("declined", Some(&rejection.reason)),
-        Change::Withdrawn(rejection) => said("withdrew the offer", Some(&rejection.reason)),
+        Change::Declined(rejection) => {
+            html! { (said("declined", Some(&rejection.reason))) (missing(&rejection.missing)) }
+        }
+        Change::Withdrawn(rejection) => {
+            html! { (said("withdrew the offer", Some(&rejection.reason))) (missing(&rejection.missing)) }
+        }
         Change::Started { .. } => said("started", None),
         Change::ResultHeld(result) => html! {
             "submitted" @for artifact in &result.artifacts { " " (reference(&artifact.reference)) } (said(", to wait for CI", result.summary.as_ref()))
         },
-        Change::CiFailed { reason } => html! { "sent it back " (tag("bad", "Failing in CI")) " " (prose(reason)) },
+        Change::CiFailed { reason } => {
+            html! { "sent it back " (tag("bad", "Failing in CI")) " " (plain(reason, None)) }
+        }
         Change::ResultSubmitted(_) if event.actor == LEDGER => said("passed the result on for retest", None),
         Change::ResultSubmitted(result) => html! {
             "submitted" @for artifact in &result.artifacts { " " (reference(&artifact.reference)) } (said("", result.summary.as_ref()))
@@ -46,7 +67,7 @@ pub fn told(event: &Event) -> Markup {
             to(&format!("requested {} from", names(wanted)), waits_on, Some(text))
         }
         Change::Granted { added, reason, .. } => said(&format!("granted {}", names(added)), reason.as_ref()),
-        Change::Asked(pause) => to("asked", &pause.waits_on, Some(&pause.text)),
+        Change::Asked(pause) => html! { (to("asked", &pause.waits_on, Some(&pause.text))) (missing(&pause.missing)) },
         Change::Blocked(pause) => said("is blocked", Some(&pause.text)),
         Change::Resumed { already_in: Some(id), answer, .. } => {
             said(&format!("answered that {id} already says so"), answer.as_ref())
@@ -56,7 +77,7 @@ pub fn told(event: &Event) -> Markup {
         }
         Change::Released { reason } => said("released it", Some(reason)),
         Change::TakenOver => said("took it over", None),
-        Change::Amended { reason, .. } => said("amended its terms", reason.as_ref()),
+        Change::Amended { reason, .. } => html! { (said("amended its terms", reason.as_ref())) (changes(differences)) },
         Change::Escalated(escalation) => to("escalated it to", &escalation.to_role, Some(&escalation.reason)),
         Change::Canceled { reason, .. } => said("canceled it", Some(reason)),
         Change::Recorded => html! {
@@ -67,18 +88,18 @@ pub fn told(event: &Event) -> Markup {
         Change::UsageReported(Spending { usage, seconds, exit_code, output }) => html! {
             @if let Some(seconds) = seconds { (format!("ran its agent for {seconds:.0} s")) } @else { "reported usage" }
             @if let Some(code) = exit_code.filter(|code| *code != 0) { ", with exit code " (code) }
-            @if *usage != Default::default() { ": " (usage.tokens) " tokens, at a cost of " (usage.cost) }
+            @if *usage != Default::default() { ": " (usage.tokens) " tokens, at a cost of " (amount(usage.cost)) }
             @if let Some(output) = output { details { summary { "The end of its output" } blockquote { (words(output)) } } }
         },
         Change::GateRefused { to_role, reason } => {
             to("was stopped by its gate from offering it to", to_role, Some(reason))
         }
-        Change::AttentionRaised(flag) => html! { (tag("warn", flag_name(flag.code))) " " (prose(&flag.detail)) },
+        Change::AttentionRaised(flag) => html! { (tag("warn", flag.code.title())) " " (plain(&flag.detail, None)) },
         Change::AttentionCleared { codes } => {
-            html! { "cleared" @for code in codes { " " (tag("plain", flag_name(*code))) } }
+            html! { "cleared" @for code in codes { " " (tag("plain", code.title())) } }
         }
-        Change::AttentionDismissed { codes, reason } => {
-            html! { "dismissed" @for code in codes { " " (tag("plain", flag_name(*code))) } (said("", reason.as_ref())) }
+        Change::AttentionDismissed { codes, reason, .. } => {
+            html! { "dismissed" @for code in codes { " " (tag("plain", code.title())) } (said("", reason.as_ref())) }
         }
         Change::LeaseRenewed => said("is back after a lapse", None),
         Change::DenialsInherited { denied_actions } => {
@@ -103,19 +124,20 @@ pub fn told(event: &Event) -> Markup {
     }
 }
 
-pub fn render(events: &[Event], evidence: &Evidence, now: Time) -> Markup {
+pub fn render(events: &[Told], evidence: &Evidence, now: Time) -> Markup {
     let item = |at: Time, actor: &str, state: Option<String>, told: Markup, trace: Option<&str>| {
         let markup = html! {
-            li data-state=[state] {
+            li data-key=(at.timestamp_micros()) data-state=[state] {
                 div { b { (actor) } " " (told) @if let Some(trace) = trace { p.soft { "trace " code { (trace) } } } }
                 span.soft { (distance(at, now)) " ago" }
             }
         };
         (at, markup)
     };
-    let own = events.iter().map(|event| {
+    let own = events.iter().map(|shown| {
+        let event = &shown.event;
         let trace = event.traceparent.as_deref().and_then(|traceparent| traceparent.split('-').nth(1));
-        item(event.at, &event.actor, event.change.is_step().then(|| event.state.to_string()), told(event), trace)
+        item(event.at, &event.actor, event.change.is_step().then(|| event.state.to_string()), told(shown), trace)
     });
     let reports = evidence.reports.iter().map(|report| {
         let told = html! {

@@ -2,7 +2,8 @@
 
 use crate::domain::Time;
 use crate::domain::record::Entry;
-use crate::domain::task::{Attention, State};
+use crate::domain::scope::Scope;
+use crate::domain::task::State;
 use crate::domain::visibility::HIDDEN;
 use chrono::TimeDelta;
 use maud::{Markup, html};
@@ -26,21 +27,6 @@ pub fn state(state: State) -> Markup {
     html! { span.state data-state=(state) { (state_name(state)) } }
 }
 
-pub fn flag_name(code: Attention) -> &'static str {
-    match code {
-        Attention::HandoffNotAllowed => "Handoff not allowed",
-        Attention::Stalled => "Stalled",
-        Attention::SlaBreached => "SLA breached",
-        Attention::LeaseLapsed => "Lease lapsed",
-        Attention::DependencyCanceled => "Dependency canceled",
-        Attention::FailingEvidence => "Failing in CI",
-        Attention::DeployedWithoutResult => "Deployed, no result",
-        Attention::LockHeld => "Locks held too long",
-        Attention::Overdue => "Overdue",
-        Attention::CiSilent => "No word from CI",
-    }
-}
-
 /// `tone` is `good`, `warn`, `bad` or `plain`.
 pub fn tag(tone: &str, text: impl maud::Render) -> Markup {
     html! { span class={ "tag " (tone) } { (text) } }
@@ -49,15 +35,37 @@ pub fn tag(tone: &str, text: impl maud::Render) -> Markup {
 pub fn span(time: TimeDelta) -> String {
     match time.num_seconds().max(0) {
         seconds @ ..60 => format!("{seconds} s"),
-        seconds @ ..3600 => format!("{} min", seconds / 60),
+        seconds @ ..600 if seconds % 60 != 0 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds @ ..3570 => format!("{} min", (seconds + 30) / 60),
         seconds @ ..172_800 => format!("{:.1} h", seconds as f64 / 3600.0).replace(".0", ""),
-        seconds => format!("{} days", seconds / 86_400),
+        seconds => format!("{:.1} days", seconds as f64 / 86_400.0).replace(".0", ""),
     }
 }
 
 /// How far `moment` is from `now`, with the exact time on hover.
 pub fn distance(moment: Time, now: Time) -> Markup {
     html! { time datetime=(moment.to_rfc3339()) title=(moment.format("%Y-%m-%d %H:%M:%S UTC")) { (span((now - moment).abs())) } }
+}
+
+pub fn ago(moment: Time, now: Time) -> Markup {
+    html! { @if moment > now { "in " (distance(moment, now)) } @else { (distance(moment, now)) " ago" } }
+}
+
+pub fn start_of(text: &str, chars: usize) -> String {
+    text.char_indices().nth(chars).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// Options for a `select`. A value that the address gives is always among them, so that the control says what is shown.
+pub fn options<'a>(choices: impl IntoIterator<Item = (&'a str, &'a str)>, chosen: &'a str) -> Markup {
+    let mut choices = Vec::from_iter(choices);
+    if choices.iter().all(|(value, _)| *value != chosen) {
+        choices.push((chosen, chosen));
+    }
+    html! { @for (value, text) in choices { option value=(value) selected[value == chosen] { (text) } } }
+}
+
+pub fn names(scope: &Scope) -> String {
+    scope.names().map(String::as_str).collect::<Vec<_>>().join(", ")
 }
 
 pub fn task_path(id: &str) -> String {
@@ -90,7 +98,7 @@ pub fn words(text: &str) -> Markup {
 
 pub fn entry(entry: &Entry) -> Markup {
     html! {
-        li {
+        li data-key=(entry.id) {
             span.id { (entry.id) }
             div {
                 @if let Some(statement) = &entry.statement { (words(statement)) }

@@ -4,7 +4,7 @@ use crate::api::document::{self, MAX_BODY_BYTES, Syntax};
 use crate::api::shape::Shape;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::text::excerpt;
-use crate::ledger::{Call, Ledger};
+use crate::ledger::{Call, Ledger, Upload};
 use crate::operations::Operation;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
@@ -30,6 +30,12 @@ pub struct Incoming {
     started: Instant,
     role: Option<String>,
     trace_id: Option<String>,
+}
+
+pub type Pieces = stream::BoxStream<'static, std::io::Result<Bytes>>;
+
+pub fn upload(pieces: Pieces) -> Upload {
+    Box::new(SyncIoBridge::new(StreamReader::new(pieces)))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -116,16 +122,20 @@ impl Incoming {
             if self.body.body.size_hint().lower() > limit.bytes {
                 return Err((limit.refusal)());
             }
-            ledger.admission.admit(call, UPLOAD_BUFFERS).await?;
-            let body = Unread { body: std::mem::take(&mut self.body.body), is_coming: true };
-            let pieces = stream::unfold(body, |mut body| async { Some((body.next().await?, body)) });
-            call.upload = Some(Box::new(SyncIoBridge::new(StreamReader::new(pieces.fuse().boxed()))) as _).into();
+            call.upload = Some(upload(self.pieces(ledger, call).await?)).into();
             return Ok(Map::new().into());
         }
         let media_type = self.header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
         let syntax =
             if media_type.trim().eq_ignore_ascii_case("application/json") { Syntax::Json } else { Syntax::Yaml };
         document::parse(&self.bytes(ledger, call).await?, syntax)
+    }
+
+    /// A body that is too large to hold.
+    pub async fn pieces(&mut self, ledger: &Ledger, call: &Call) -> Result<Pieces> {
+        ledger.admission.admit(call, UPLOAD_BUFFERS).await?;
+        let body = Unread { body: std::mem::take(&mut self.body.body), is_coming: true };
+        Ok(stream::unfold(body, |mut body| async { Some((body.next().await?, body)) }).fuse().boxed())
     }
 
     /// Waits for admission first, so that a queued request holds no more than its connection.

@@ -83,14 +83,15 @@ const TOOLS: [Definition; 12] = [
             "escalate",
             "reassign",
             "cancel",
+            "reopen",
             "message",
             "attach",
             "heartbeat",
             "usage",
             "dismiss",
         ],
-        description: "Other writes. All but the last five need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
-            release it to a peer; escalate to a human; cancel; request more `authority` from a human. ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
+        description: "Other writes. All but the last six need `expected_version`. With `reason`: decline or withdraw an offer; block (optional `on_task`); \
+            release it to a peer; escalate; cancel; reopen if ended; request more `authority`. ask: `question`, optional `to_role`. resume: `answer` or `already_in`. \
             start. takeover, after a lapse or release. amend: any field of `create`. message: `text`. attach: a local file's `path`. heartbeat. usage: `tokens`, `cost`. For humans: grant, reassign, dismiss.",
     },
     Definition {
@@ -126,6 +127,11 @@ const UNLISTED: &[&str] = &[
     "max_hops",
     "max_bounces",
     "budget",
+    "new_task_id",
+    "keep_question",
+    "up_to_seq",
+    "order",
+    "part",
 ];
 /// Explained by their name, their type or the tool's description.
 const PLAIN: &[&str] = &[

@@ -93,8 +93,8 @@ impl Sim {
         };
         let roles = [
             ("a", agent(json!({}))),
-            ("b", agent(json!({"finish_within_seconds": 300, "on_breach": "c"}))),
-            ("c", agent(json!({"can_handoff_to": ["b"], "finish_within_seconds": 300}))),
+            ("b", agent(json!({"finish_within_seconds": 300, "on_breach": "c", "on_stall": "c"}))),
+            ("c", agent(json!({"can_handoff_to": ["b"], "finish_within_seconds": 300, "on_stall": "b"}))),
             ("d", agent(json!({"handoff_gate": "https://gate.example.com"}))),
             ("admin", agent(json!({"kind": "human"}))),
         ];
@@ -156,6 +156,7 @@ impl Sim {
             waiters: each(&needs.waiters, |id| self.waiters(id)),
             ancestors: each(&needs.ancestors, |id| self.ancestors(id)),
             levels_below: each(&needs.levels_below, |id| self.levels_below(id)),
+            failing_subscriptions: each(&needs.failing_subscriptions, |_| vec![]),
             shared_actions: each(&needs.shared_actions, |_| Default::default()),
             evidence: LoadedEvidence::new(
                 [(task_id.clone(), evidence.into())].into(),

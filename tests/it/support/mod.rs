@@ -98,6 +98,7 @@ pub struct App {
 pub fn settings() -> Settings {
     Settings {
         admin_token: ADMIN_TOKEN.into(),
+        public_url: None,
         webhook_allow: vec!["127.0.0.0/8".parse().unwrap()],
         retry_delays: vec![Duration::ZERO; 3],
         retention: None,

@@ -1,7 +1,7 @@
 //! A loopback server for webhooks and gates, whose answers the test gives.
 
 use super::Value;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -13,6 +13,7 @@ pub struct Receiver {
 
 /// Answered with 204 when dropped, unless the test answers it.
 pub struct Received {
+    pub uri: Uri,
     pub headers: HeaderMap,
     pub text: String,
     pub body: Value,
@@ -39,9 +40,15 @@ impl Received {
 impl Receiver {
     pub async fn start() -> Receiver {
         let (sender, calls) = mpsc::unbounded_channel();
-        let receive = move |headers, text: String| {
+        let receive = move |uri, headers, text: String| {
             let (answer, answered) = oneshot::channel();
-            let _ = sender.send(Received { headers, body: serde_json::from_str(&text).unwrap(), text, answer });
+            let _ = sender.send(Received {
+                uri,
+                headers,
+                body: serde_json::from_str(&text).unwrap_or_default(),
+                text,
+                answer,
+            });
             async { answered.await.unwrap_or_else(|_| StatusCode::NO_CONTENT.into_response()) }
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
