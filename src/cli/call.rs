@@ -32,7 +32,7 @@ pub async fn run(connection: &Connection, matches: &ArgMatches) -> Result<()> {
 }
 
 async fn call(connection: &Connection, operation: &Operation, matches: &ArgMatches) -> Result<()> {
-    let administers = operation.callers == Callers::Admin || matches!(operation.name, "board" | "delivery list-all");
+    let administers = operation.callers == Callers::Admin || operation.name == "board";
     let mut client = if administers { connection.admin_client() } else { connection.client() }?;
     let mut arguments = flags::arguments(operation, matches)?;
     fill_in_version(&client, operation, &mut arguments)?;

@@ -12,6 +12,7 @@ const LAYERS: [&str; 14] = [
     "telemetry",
     "embedded",
     "store",
+    "notifications",
     "ledger",
     "operations",
     "background",

@@ -1,11 +1,13 @@
-"""Tests with other people's clients: the official MCP and A2A SDKs, a browser and schemathesis."""
+"""Tests with other people's clients: the official MCP and A2A SDKs, browsers, a TLS proxy, ntfy and schemathesis."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("TASKLEDGER_BINARY", str(ROOT / "target/debug/taskledger"))
@@ -43,7 +45,7 @@ class Caller:
 @pytest.fixture
 def variables():
     """What the server is started with. A test module can give its own."""
-    return {}
+    return {"TASKLEDGER_WEBHOOK_ALLOW": "127.0.0.0/8", "TASKLEDGER_RETRY_SECONDS": "0"}
 
 
 @pytest.fixture
@@ -69,3 +71,37 @@ def frontend(admin):
 @pytest.fixture
 def backend(admin):
     return admin.token_for("backend-agent")
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, request):
+    """Chromium, unless a test asks for Firefox. Both are the system's own."""
+    if getattr(request, "param", "chromium") == "firefox":
+        launched = playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which("firefox-esr"))
+    else:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+    yield launched
+    launched.close()
+
+
+@pytest.fixture
+def page(admin, browser):
+    """A page signed in as the admin. A script error or a breach of the content policy fails the test."""
+    faults = []
+    context = browser.new_context(base_url=admin.url)
+    page = context.new_page()
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.goto(admin.call("POST", "/login-links")["path"])
+    expect(page.get_by_role("heading", name="Needs you")).to_be_visible()
+    yield page
+    context.close()
+    assert not faults

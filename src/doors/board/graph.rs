@@ -7,9 +7,9 @@ use crate::domain::team::RoleKind;
 use maud::{Markup, html};
 use std::collections::VecDeque;
 
-const WIDTH: i32 = 180;
+const WIDTH: i32 = 170;
 const HEIGHT: i32 = 50;
-const COLUMN: i32 = WIDTH + 70;
+const COLUMN: i32 = WIDTH + 55;
 const ROW: i32 = HEIGHT + 34;
 const MARGIN: i32 = 44;
 /// In a larger team, an arrow to every role that `*` stands for would hide the others.
@@ -32,7 +32,6 @@ fn edges(roles: &[Queue]) -> Vec<Edge> {
             let kinds = [
                 ("moves", role.on_stall.iter().chain(&role.on_breach).any(|name| *name == other.role)),
                 ("hands", role.can_handoff_to.iter().any(is_listed)),
-                ("escalates", role.escalate_to == other.role),
             ];
             edges.extend(kinds.into_iter().find(|(_, is_so)| *is_so).map(|(kind, _)| Edge { from, to, kind }));
         }
@@ -40,8 +39,9 @@ fn edges(roles: &[Queue]) -> Vec<Edge> {
     edges
 }
 
-/// An agent's column is its distance from a role that nobody hands to or, in a ring, from the one that hands to most.
-fn columns(roles: &[Queue], edges: &[Edge]) -> Vec<i32> {
+/// Each role's column and row. An agent's column is its distance from a role that nobody hands to or, in a ring, from
+/// the one that hands to most. Its row is the first free one from that of the role before it.
+fn places(roles: &[Queue], edges: &[Edge]) -> Vec<(i32, i32)> {
     let is_agent = |at: &usize| roles[*at].kind == RoleKind::Agent;
     let between_agents = || edges.iter().filter(|edge| is_agent(&edge.from) && is_agent(&edge.to));
     let mut starts: Vec<_> = (0..roles.len()).filter(is_agent).collect();
@@ -49,18 +49,29 @@ fn columns(roles: &[Queue], edges: &[Edge]) -> Vec<i32> {
         let sent = between_agents().filter(|edge| edge.from == *at).count();
         (between_agents().any(|edge| edge.to == *at), std::cmp::Reverse(sent))
     });
-    let mut columns = vec![None; roles.len()];
+    let mut places = vec![None; roles.len()];
+    let free = |places: &[Option<(i32, i32)>], column, first_row| {
+        (first_row..)
+            .map(|row| (column, row))
+            .find(|place| !places.contains(&Some(*place)))
+            .expect("rows do not run out")
+    };
     for start in starts {
-        let mut reached = VecDeque::from([(start, 0)]);
-        while let Some((at, column)) = reached.pop_front() {
-            if columns[at].is_none() {
-                columns[at] = Some(column);
-                reached.extend(between_agents().filter(|edge| edge.from == at).map(|edge| (edge.to, column + 1)));
+        let below_all = places.iter().flatten().map(|(_, row)| row + 1).max().unwrap_or(0);
+        let mut reached = VecDeque::from([(start, 0, below_all)]);
+        while let Some((at, column, first_row)) = reached.pop_front() {
+            if places[at].is_none() {
+                let (column, row) = free(&places, column, first_row);
+                places[at] = Some((column, row));
+                reached.extend(between_agents().filter(|edge| edge.from == at).map(|edge| (edge.to, column + 1, row)));
             }
         }
     }
-    let last = columns.iter().flatten().max().map_or(0, |column| column + 1);
-    columns.into_iter().map(|column| column.unwrap_or(last)).collect()
+    let last = places.iter().flatten().map(|(column, _)| column + 1).max().unwrap_or(0);
+    for human in (0..roles.len()).filter(|at| !is_agent(at)) {
+        places[human] = Some(free(&places, last, 0));
+    }
+    places.into_iter().flatten().collect()
 }
 
 /// Between two boxes' top left corners. One that would cross other boxes arcs over or under them.
@@ -82,10 +93,8 @@ fn path((from_x, from_y): (i32, i32), (to_x, to_y): (i32, i32)) -> String {
 
 pub fn render(roles: &[Queue]) -> Markup {
     let edges = edges(roles);
-    let columns = columns(roles, &edges);
-    let row = |at: usize| columns[..at].iter().filter(|column| **column == columns[at]).count() as i32;
-    let corners: Vec<_> =
-        (0..roles.len()).map(|at| (MARGIN / 2 + columns[at] * COLUMN, MARGIN + row(at) * ROW)).collect();
+    let corner = |(column, row)| (MARGIN / 2 + column * COLUMN, MARGIN + row * ROW);
+    let corners: Vec<_> = places(roles, &edges).into_iter().map(corner).collect();
     let width = corners.iter().map(|(x, _)| x + WIDTH + MARGIN).max().unwrap_or(0);
     let height = corners.iter().map(|(_, y)| y + HEIGHT + MARGIN).max().unwrap_or(0);
     html! {
@@ -100,7 +109,7 @@ pub fn render(roles: &[Queue]) -> Markup {
                 @for (queue, (x, y)) in roles.iter().zip(&corners) {
                     a.human[queue.kind == RoleKind::Human] href={ "#role-" (queue.role) } {
                         rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="8" {}
-                        text x=(x + 12) y=(y + 21) { (start_of(&queue.role, 20)) }
+                        text x=(x + 12) y=(y + 21) { (start_of(&queue.role, 18)) }
                         text.soft x=(x + 12) y=(y + 39) {
                             (queue.counts.total()) " in its queue" @if !queue.at_work.is_empty() { ", at work" }
                         }
@@ -108,6 +117,6 @@ pub fn render(roles: &[Queue]) -> Markup {
                 }
             }
         }
-        p.legend.soft { "A solid arrow is a handoff that is allowed. A dashed one is also where work moves by itself, and a dotted one is an escalation." }
+        p.legend.soft { "A solid arrow is a handoff that is allowed. A dashed one is where work also moves by itself." }
     }
 }

@@ -71,7 +71,7 @@ const CHARTS: [(&str, &[(&str, Figure)]); 4] = {
 const TRENDS: [(&str, Figure); 6] = [
     ("Tasks created", Figure::Count(|figures| figures.tasks)),
     ("Closed so far", Figure::Share(|figures| figures.closed)),
-    ("Passed the first retest", Figure::Share(|figures| figures.first_time_passes)),
+    ("First retest passed", Figure::Share(|figures| figures.first_time_passes)),
     ("Time to close", Figure::Time(|figures| figures.seconds_to_close)),
     ("Escalated", Figure::Share(|figures| figures.escalated)),
     ("Money per task", Figure::Amount(|figures| figures.cost)),
@@ -134,7 +134,7 @@ fn trend(title: &str, figure: &Figure, periods: &[(String, Option<&Figures>)]) -
     let highest = readings.iter().flatten().max_by(|one, other| one.0.total_cmp(&other.0));
     html! {
         figure.card.trend {
-            figcaption { (title) @if let Some((_, text, _)) = highest { span.soft { " at most " (text) } } }
+            figcaption { (title) @if let Some((_, text, _)) = highest { span.soft { " peak " (text) } } }
             svg viewBox={ "0 0 " (periods.len()) " 100" } preserveAspectRatio="none" role="img" aria-label=(title) {
                 @for (at, ((name, _), reading)) in periods.iter().zip(&readings).enumerate() {
                     @if let Some((value, text, counts)) = reading {
@@ -170,7 +170,7 @@ async fn trends(visit: &Visit, since: Option<Time>) -> Result<Markup> {
     };
     let names = (0..=MOST_COLUMNS).rev().map(|back| period.name_of(now - period.length() * back));
     let periods: Vec<_> = names
-        .filter(|name| *name >= period.name_of(start))
+        .filter(|name| groups.first().is_some_and(|first| *name >= first.group))
         .map(|name| (name.clone(), groups.iter().find(|group| group.group == name).map(|group| &group.figures)))
         .collect();
     Ok(html! {

@@ -72,12 +72,12 @@ fn role(queue: &Queue, now: Time) -> Markup {
                 @if let Some(target) = &queue.on_stall { dt { "If silent" } dd { (target) } }
                 @if let Some(target) = &queue.on_breach { dt { "If late" } dd { (target) } }
                 @if queue.escalate_to != *role { dt { "Escalates to" } dd { (queue.escalate_to) } }
-                @for (task, holder) in queue.at_work.iter().filter_map(|task| Some((task, task.holder.as_ref()?))) {
-                    dt { "At work" }
-                    dd {
-                        a href=(task_path(&task.task_id)) dir="auto" { (start_of(&task.goal, 60)) }
-                        p.soft { (holder.instance.as_ref().unwrap_or(&holder.token_id)) ", seen " (ago(holder.last_seen, now)) }
-                    }
+            }
+            @for (task, holder) in queue.at_work.iter().filter_map(|task| Some((task, task.holder.as_ref()?))) {
+                p.cause {
+                    @if let Some(instance) = &holder.instance { code { (start_of(instance, 24)) } " is at work on " } @else { "At work on " }
+                    a href=(task_path(&task.task_id)) dir="auto" { (start_of(&task.goal, 60)) }
+                    span.soft { ", seen " (ago(holder.last_seen, now)) }
                 }
             }
         }
@@ -89,7 +89,7 @@ fn part_name(part: Part) -> &'static str {
         Part::Escalations => "Stopped",
         Part::Questions => "Questions",
         Part::Retests => "Retests",
-        Part::Work => "Offers and work",
+        Part::Work => "Work",
         Part::Flags => "Flags",
     }
 }
