@@ -6558,7 +6558,7 @@ components:
           type: array
           items:
             type: string
-          description: Its follow-ups that the caller may see.
+          description: Its follow-ups.
           default: []
         trace_id:
           type: string

@@ -156,6 +156,10 @@ alter table subscription
     add trouble_task_id text collate "C",
     add trouble_since timestamptz;
 update subscription set queued_to = (select coalesce(max(position), 0) from feed);
+update subscription s set trouble_since = now(), trouble_task_id = (
+    select task_id from delivery where subscription_id = s.id and status = 'dead' order by position desc limit 1
+) where disabled;
+insert into pending_tick (task_id) select trouble_task_id from subscription where trouble_task_id is not null;
 
 -- 0, or which reminder of an escalation it is.
 alter table delivery add reminder integer not null default 0;

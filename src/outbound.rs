@@ -48,6 +48,11 @@ pub fn root_cause(error: reqwest::Error) -> String {
     anyhow::Error::from(error.without_url()).root_cause().to_string()
 }
 
+/// With its port. The rest of a URL can be a secret.
+pub fn host_of(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?[url::Position::BeforeHost..url::Position::AfterPort].into())
+}
+
 /// Whether outgoing calls may reach `address`.
 pub fn is_reachable(address: IpAddr, allowed: &[IpNet]) -> bool {
     fn nets(list: &str) -> Vec<IpNet> {

@@ -164,7 +164,7 @@ pub struct TaskView {
     pub depends_on: Vec<TaskId>,
     /// Those that the caller may see.
     pub children: Vec<TaskId>,
-    /// Its follow-ups that the caller may see.
+    /// Its follow-ups.
     #[serde(default)]
     pub followed_by: Vec<TaskId>,
     /// The id of the task's own trace, where tracing is on.

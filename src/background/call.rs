@@ -1,7 +1,7 @@
 //! One call for leased deliveries: an event to a webhook, or a message to a chat.
 
 use crate::domain::chat::MOST_TOLD;
-use crate::domain::delivery::Outcome;
+use crate::domain::delivery::{Outcome, Status};
 use crate::domain::names::RoleName;
 use crate::domain::summons::{Prompt, Summons, gap_before};
 use crate::domain::visibility::Visibility;
@@ -78,13 +78,16 @@ pub async fn to_chat(ledger: Ledger, claimed: Vec<Claimed>) -> Finished {
     }
     let text = receiver.format.message(role, &summonses, &ledger.board_url());
     let outcome = notifications::send_text(&ledger, receiver, text).await;
-    let escalations =
-        sent.iter().zip(&summonses).filter(|(_, summons)| summons.is_escalation && outcome.error.is_none());
-    let reminders = escalations.map(|(delivery, _)| Reminder {
+    let finished = Finished::of(&ledger, &sent, &outcome);
+    // One that was given up on is followed by a reminder too, since the receiver may be back by then.
+    let told = sent.iter().zip(&summonses).zip(&finished.attempts);
+    let escalations = told.filter(|((_, summons), attempt)| summons.is_escalation && attempt.status != Status::Pending);
+    let reminders = escalations.map(|((delivery, _), _)| Reminder {
         after_delivery: delivery.id.clone(),
         due_at: ledger.now() + gap_before(delivery.reminder as u32 + 1),
     });
-    Finished { moot, reminders: reminders.collect(), ..Finished::of(&ledger, &sent, &outcome) }
+    let reminders = reminders.collect();
+    Finished { moot, reminders, ..finished }
 }
 
 /// The deliveries that still have something to say, each thing once, most urgent first.

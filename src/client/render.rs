@@ -241,7 +241,7 @@ fn list(operation: &str, page: &Value) -> Result<()> {
         "reports" => &["at", "name", "variant", "shard", "attempt", "verdict", "tests", "failed", "errored", "skipped"],
         "team" => &["name", "kind", "may_hand_to", "scope", "purpose"],
         "delivery list" => &["id", "seq", "type", "status", "attempts", "last_error"],
-        "delivery list-all" => &["id", "task_id", "type", "status", "receiver", "finished_at", "last_error"],
+        "delivery list-all" => &["id", "task_id", "type", "status", "subscription_id", "finished_at", "last_error"],
         "subscription list" => &["id", "url", "role", "types", "disabled", "format", "health", "dead", "last_error"],
         "queues" => &["role", "escalations", "questions", "retests", "work", "flags", "last_seen"],
         "changes" => &["setting", "from", "to"],

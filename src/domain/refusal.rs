@@ -175,7 +175,8 @@ impl Refusal {
         let next: Vec<&str> = task.next.iter().map(Into::into).collect();
         let next = if next.is_empty() { "no command".to_owned() } else { next.join(", ") };
         self.fault = Some(self.detail.as_str().into());
-        self.detail += &format!(" The task is {} at version {}; you may send {next}.", task.state, task.version);
+        let next = if task.state.is_final() { String::new() } else { format!("; you may send {next}") };
+        self.detail += &format!(" The task is {} at version {}{next}.", task.state, task.version);
         Self { task: Some(Box::new(task)), ..self }
     }
 

@@ -4,10 +4,12 @@ use super::Time;
 use super::event::{Change, Event};
 use super::names::{RoleName, TaskId};
 use super::task::{Cause, Flag, Task, Turn};
+use super::team::LEDGER;
 use chrono::TimeDelta;
 
 /// The types of event that can make a task wait on a role anew, or flag it for one.
-pub const SUMMONING_EVENTS: [&str; 14] = [
+pub const SUMMONING_EVENTS: [&str; 15] = [
+    "amended",
     "offered",
     "reassigned",
     "declined",
@@ -70,7 +72,7 @@ impl Summons {
             _ => {
                 let (turn, _) = task.turn().filter(|(_, awaited)| *awaited == role)?;
                 let is_current =
-                    if prompt.is_reminder { turn == Turn::Ruling } else { task.clocks.waiting_since >= prompt.at };
+                    if prompt.is_reminder { turn == Turn::Ruling } else { task.clocks.waiting_since == prompt.at };
                 is_current.then(|| wait_in_words(task, turn))??
             }
         };
@@ -89,12 +91,17 @@ impl Summons {
     /// Takes the reason from its event, where the task itself keeps none.
     pub fn explain(&mut self, event: &Event) {
         use Change::*;
-        if let Offered { reason, .. } | Reassigned { reason, .. } | Resumed { answer: reason, .. } = &event.change {
+        if let Offered { reason, .. } | Reassigned { reason, .. } | Amended { reason, .. } = &event.change {
             self.why = reason.clone();
+        } else if let Resumed { answer: Some(answer), .. } = &event.change {
+            self.why = Some(format!("It was resumed: {}", unmarked(answer)));
         } else if let CiFailed { reason } | RetestFailed { reason, .. } | Released { reason } = &event.change {
             self.why = Some(reason.clone());
         } else if let Declined(rejection) | Withdrawn(rejection) = &event.change {
             self.why = Some(format!("The offer was {}: {}", event.change.name(), rejection.reason));
+        }
+        if event.actor == LEDGER {
+            self.why = self.why.as_deref().map(unmarked);
         }
     }
 }

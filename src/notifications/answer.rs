@@ -24,20 +24,25 @@ pub(super) async fn outcome(receiver: &Receiver, response: Result<Response, Stri
     let headers = response.headers().clone();
     let body = String::from_utf8_lossy(&read_reply(response).await.unwrap_or_default()).into_owned();
     let json: Value = serde_json::from_str(&body).unwrap_or_default();
-    let verdict = verdict_in(format, &json).filter(|_| status.is_success());
+    let code = error_code(format, &json).filter(|_| status.is_success());
     let retry_after = header(&headers, "retry-after").and_then(delay).max(seconds(json["retry_after"].as_f64()));
-    let pause = match (status, verdict) {
+    let pause = match (status, code) {
         (StatusCode::TOO_MANY_REQUESTS, _) => Some(retry_after.unwrap_or(PAUSE_IF_UNSTATED)),
-        (_, Some(Verdict::Code(code))) => rate_block(format, code),
+        (_, Some(code)) => rate_block(code),
         _ => discord_reset(&headers).filter(|_| format == Format::Discord),
     };
-    let fault = match verdict {
-        Some(Verdict::Code(code)) => Some(format!("the receiver answered with the error code {code}")),
-        Some(Verdict::Foreign) => Some(format!("the receiver answered {status}, but not as {format} does")),
-        None => (!status.is_success()).then(|| format!("the receiver answered {status}")),
-    };
     let is_page = header(&headers, "content-type").is_some_and(|kind| kind.contains("html"));
-    let reason = Some(reason_in(&json, &body, receiver)).filter(|reason| !is_page && !reason.is_empty());
+    let fault = match code {
+        Some(code) => Some(format!("the receiver answered with the error code {code}")),
+        None if !status.is_success() => Some(format!("the receiver answered {status}")),
+        // Such as a captive portal's. Slack's own `ok` is labelled as HTML too.
+        None if format.is_chat() && is_page && body.contains('<') => {
+            Some(format!("the receiver answered with a web page, which {format} never does"))
+        }
+        None => None,
+    };
+    let reason = Some(reason_in(&json, &body, receiver))
+        .filter(|reason| !(reason.is_empty() || (is_page && body.contains('<'))));
     Outcome {
         error: fault.map(|fault| reason.map_or(fault.clone(), |reason| format!("{fault}: {reason}"))),
         retry_after: retry_after.unwrap_or_default(),
@@ -47,32 +52,19 @@ pub(super) async fn outcome(receiver: &Receiver, response: Result<Response, Stri
     }
 }
 
-/// A failure that came with a status of 200.
-#[derive(Clone, Copy)]
-enum Verdict {
-    Code(i64),
-    /// An answer such as a captive portal's page, where the service would have given a code.
-    Foreign,
+/// The code of a failure that came with a status of 200. A webhook's own `code` could mean anything, so there only
+/// Feishu's count, as from a bot that was subscribed without its format.
+fn error_code(format: Format, json: &Value) -> Option<i64> {
+    let number = |field: &str| json[field].as_i64().or_else(|| json[field].as_str()?.parse().ok());
+    let is_feishus = |code: &i64| format == Format::Feishu || matches!(code, 9499 | 11232 | 19_000..20_000);
+    number("errcode").or(number("code").filter(is_feishus)).filter(|code| *code != 0)
 }
 
-fn verdict_in(format: Format, json: &Value) -> Option<Verdict> {
-    let code = match format {
-        Format::Feishu => &json["code"],
-        Format::Dingtalk | Format::Wecom => &json["errcode"],
-        Format::Cloudevents | Format::Slack | Format::Discord | Format::Ntfy => return None,
-    };
-    match code.as_i64().or_else(|| code.as_str()?.parse().ok()) {
-        Some(0) => None,
-        Some(code) => Some(Verdict::Code(code)),
-        None => Some(Verdict::Foreign),
-    }
-}
-
-/// How long a service keeps refusing after the code with which it says that its rate was passed.
-fn rate_block(format: Format, code: i64) -> Option<Duration> {
-    match (format, code) {
-        (Format::Feishu, 11232) | (Format::Wecom, 45009) => Some(Duration::from_secs(60)),
-        (Format::Dingtalk, 410_100) => Some(Duration::from_secs(600)),
+/// How long Feishu, WeCom and DingTalk keep refusing after the code with which they say that their rate was passed.
+fn rate_block(code: i64) -> Option<Duration> {
+    match code {
+        11232 | 45009 => Some(Duration::from_secs(60)),
+        410_100 => Some(Duration::from_secs(600)),
         _ => None,
     }
 }

@@ -54,7 +54,7 @@ pub fn contact(receiver: &Receiver, outcome: &Outcome, now: Time) -> Contact {
         delivered_at: outcome.error.is_none().then_some(now),
         failure: outcome.error.clone().map(|error| (now, error)),
         paused_until: outcome.pause.map(|pause| now + pause),
-        next_call_at: now + receiver.format.gap() * receiver.sharers as u32,
+        next_call_at: now + receiver.format.gap(),
     }
 }
 

@@ -96,8 +96,17 @@ async fn create(commanding: Commanding, _: Nothing, body: Signed<Creation>) -> R
 
 async fn reopen(commanding: Commanding, on: OnTask, body: ReopenBody) -> Result<Answer> {
     let ended = on.task_id.clone();
+    let visibility = &commanding.caller().visibility;
+    let earlier = store::tasks::follow_ups(&mut *commanding.db().await?, visibility, &ended).await?;
     let request = request(body.signed, on.task_id, body.expected_version, |why| Command::Reopen(ended, why))?;
-    commanding.execute(Request { task_id: body.new_task_id.unwrap_or_else(new_task_id), ..request }).await
+    let mut answer =
+        commanding.execute(Request { task_id: body.new_task_id.unwrap_or_else(new_task_id), ..request }).await?;
+    if let Some(other) = earlier.iter().rfind(|id| **id != answer.task.task_id) {
+        answer
+            .warnings
+            .push(format!("The task had the follow-up `{other}` already. Cancel one if both are for one problem."));
+    }
+    Ok(answer)
 }
 
 fn new_task_id() -> TaskId {

@@ -38,9 +38,8 @@ fn view(row: DeliveryRow, caller: &Caller) -> Delivery {
     let DeliveryRow {
         id, subscription_id, task_id, seq, kind, reminder, status, attempts, last_error, next_at, ..
     } = row;
-    let host = |url: String| Some(url::Url::parse(&url).ok()?.host_str()?.to_owned());
     Delivery {
-        receiver: row.url.filter(|_| caller.is_human()).and_then(host),
+        receiver: row.url.filter(|_| caller.is_human()).and_then(|url| crate::outbound::host_of(&url)),
         next_attempt_at: (status == Status::Pending).then(|| next_at.max(row.paused_until.unwrap_or(next_at))),
         finished_at: (status != Status::Pending).then_some(next_at),
         id,
@@ -92,5 +91,6 @@ async fn retry(writing: Writing, ById { id }: ById, _: Nothing) -> Written<Deliv
             .into());
     }
     store::deliveries::retry(write.db(), &id, now).await?;
+    store::deliveries::remind_of_standing(write.db(), &row.subscription_id, now).await?;
     write.commit(view(DeliveryRow { status: Status::Pending, next_at: now, ..row }, writing.caller())).await
 }

@@ -5,6 +5,7 @@ use super::prelude::*;
 use crate::domain::Time;
 use crate::domain::chat::Format;
 use crate::domain::event::{Change, EVENT_TYPE_PREFIX};
+use crate::domain::summons::{SUMMONING_EVENTS, gap_before};
 use crate::domain::team::RoleKind;
 use crate::notifications;
 use crate::outbound::signing_secret;
@@ -22,7 +23,8 @@ pub(super) fn rows() -> Vec<Operation> {
             .example("{url: 'https://hooks.example.com/ledger', role: backend-agent, types: [offered]}"),
         admin("subscription list", "GET /subscriptions", "List the subscriptions, with their health").reads(list),
         admin("subscription test", "POST /subscriptions/{id}/test", "Send a trial message, and say what came of it")
-            .writes(Locks::Webhooks, test),
+            .writes(Locks::Webhooks, test)
+            .slow(),
         admin("subscription delete", "DELETE /subscriptions/{id}", "Delete a subscription")
             .writes(Locks::Webhooks, unsubscribe),
     ]
@@ -57,25 +59,31 @@ fn view(row: SubscriptionRow, Backlog { pending, dead }: Backlog, now: Time) -> 
     }
 }
 
-fn event_type(given: String) -> Result<String> {
+fn event_type(given: String, format: Format) -> Result<String> {
     let name = given.strip_prefix(EVENT_TYPE_PREFIX).unwrap_or(&given);
-    if Change::VARIANTS.contains(&name) {
+    let (known, what) = match format.is_chat() {
+        true => (&SUMMONING_EVENTS[..], "an event type that a chat is told of"),
+        false => (Change::VARIANTS, "an event type"),
+    };
+    if known.contains(&name) {
         return Ok(name.into());
     }
-    Err(Refusal::invalid(format!(
-        "`types` lists `{given}`, which is not an event type. They are: {}.",
-        Change::VARIANTS.join(", ")
-    )))
+    Err(Refusal::invalid(format!("`types` lists `{given}`, which is not {what}. They are: {}.", known.join(", "))))
 }
 
 async fn subscribe(writing: Writing, _: Nothing, wanted: NewSubscription) -> Written<IssuedSubscription> {
     let NewSubscription { url, format, secret, role, types } = wanted;
     let parsed = writing.outbound().check_url("url", &url)?;
     let format = format.unwrap_or(Format::of_host(parsed.host_str().unwrap_or_default()));
-    let types = types.map(|types| types.into_iter().map(event_type).collect()).transpose()?;
+    let types = types.map(|types| types.into_iter().map(|name| event_type(name, format)).collect()).transpose()?;
     if secret.is_some() && !format.takes_secret() {
         return Err(
             Refusal::invalid(format!("`secret` is for feishu, dingtalk and ntfy. Leave it out for {format}.")).into()
+        );
+    }
+    if secret.as_ref().is_some_and(|secret| !secret.is_ascii()) {
+        return Err(
+            Refusal::invalid("`secret` has a character that is not ASCII. Copy it from the service again.").into()
         );
     }
     // What happened before now is not the subscriber's.
@@ -93,9 +101,10 @@ async fn subscribe(writing: Writing, _: Nothing, wanted: NewSubscription) -> Wri
     }
     let own_secret = (!format.is_chat()).then(signing_secret);
     let secret = own_secret.clone().or(secret).unwrap_or_default().trim().into();
-    let receiver = Receiver { subscription_id: crate::new_id("sub"), url, secret, format, role, sharers: 1 };
+    let receiver = Receiver { subscription_id: crate::new_id("sub"), url, secret, format, role };
     let now = write.now;
     store::subscriptions::add(write.db(), &receiver, &types, now).await?;
+    store::deliveries::remind_of_standing(write.db(), &receiver.subscription_id, now + gap_before(1)).await?;
     let row = store::subscriptions::get(write.db(), &receiver.subscription_id).await?.expect("it was just added");
     write.commit(IssuedSubscription { details: view(row, Backlog::default(), now), secret: own_secret }).await
 }
@@ -119,12 +128,18 @@ async fn test(writing: Writing, ById { id }: ById, _: Nothing) -> Written<Trial>
             format!("nothing was sent, since the receiver has asked for no call until {}", end.format("%F %T UTC"));
         return Ok(Trial { delivered: false, error: Some(error) });
     }
+    let until_its_turn = row.next_call_at.and_then(|at| (at - writing.now()).to_std().ok()).unwrap_or_default();
+    tokio::time::sleep(until_its_turn.min(row.receiver.format.gap())).await;
     let outcome = writing.send_trial(&row.receiver).await;
     let mut write = writing.begin_under(None).await?;
-    let contact = notifications::contact(&row.receiver, &outcome, write.now);
+    let now = write.now;
+    let contact = notifications::contact(&row.receiver, &outcome, now);
     store::subscriptions::note_contacts(write.db(), &[&contact]).await?;
     if outcome.error.is_none() {
         store::subscriptions::mend(write.db(), &id).await?;
+        store::deliveries::remind_of_standing(write.db(), &id, now).await?;
+    } else if outcome.is_gone {
+        store::subscriptions::disable(write.db(), &id, now).await?;
     }
     write.commit(Trial { delivered: outcome.error.is_none(), error: outcome.error }).await
 }

@@ -108,18 +108,21 @@ pub struct Claiming<'a> {
     pub fold: i32,
 }
 
-/// Leases the deliveries that are due. A chat's come with those that are still gathering, and it is leased as a whole.
+/// Leases the deliveries that are due. A chat's come with those that are still gathering, and its URL is leased as a whole.
 pub async fn claim(db: &mut PgConnection, claiming: Claiming<'_>) -> Result<Vec<Claimed>> {
     let (busy_ids, busy_counts): (Vec<_>, Vec<i32>) = claiming.busy.iter().unzip();
     let query = named_query!(
         "with ready as (
-            select id, url, secret, format, role, format <> $cloudevents as is_chat, coalesce(busy.count, 0) as in_flight,
-                (select count(*)::int from taskledger.subscription where url = s.url) as sharers
-            from taskledger.subscription s left join unnest($busy_ids::text[], $busy_counts::int[]) busy(id, count) using (id)
-            where (paused_until > $now or (format <> $cloudevents and next_call_at > $now)) is not true
-                and (select min(next_at) from taskledger.delivery where subscription_id = s.id and status = 'pending') <= $now
+            select distinct on (case when is_chat then url else id end)
+                id, url, secret, format, role, is_chat, coalesce(busy.count, 0) as in_flight
+            from taskledger.subscription s left join unnest($busy_ids::text[], $busy_counts::int[]) busy(id, count) using (id), lateral (
+                select format <> $cloudevents as is_chat, min(next_at) as due_at
+                from taskledger.delivery where subscription_id = s.id and status = 'pending'
+            ) first
+            where (paused_until > $now or (is_chat and next_call_at > $now)) is not true and due_at <= $now
+            order by case when is_chat then url else id end, due_at
         ), held as (
-            update taskledger.subscription s set next_call_at = $lease_ends from ready where s.id = ready.id and is_chat
+            update taskledger.subscription set next_call_at = $lease_ends where url in (select url from ready where is_chat)
         ), leased as (
             update taskledger.delivery set next_at = $lease_ends, attempts = attempts + 1, tries = tries + 1 where id = any(array(
                 select due.id from ready s, lateral (
@@ -129,7 +132,7 @@ pub async fn claim(db: &mut PgConnection, claiming: Claiming<'_>) -> Result<Vec<
                 ) due
             )) returning id, subscription_id, attempts, tries, reminder, position
         )
-        select l.id, subscription_id, url, secret, format, role, sharers, attempts, tries, reminder, f.*
+        select l.id, subscription_id, url, secret, format, role, attempts, tries, reminder, f.*
         from leased l join ready s on s.id = subscription_id,
             lateral (select position, at, task_id, seq, version, type, state, actor from taskledger.feed where position = l.position limit 1) f
         order by subscription_id, f.position",
@@ -183,6 +186,29 @@ pub async fn remind(db: &mut PgConnection, reminders: &[Reminder]) -> Result<()>
         from told where subscription_id in (select id from taskledger.subscription where not disabled)";
     let query = sqlx::query(sql).bind(column(reminders, |reminder| &reminder.after_delivery));
     query.bind(column(reminders, |reminder| reminder.due_at)).execute(db).await.map(drop)
+}
+
+/// Starts reminders of the escalations that stand for a chat's role and have none coming, as when the chat is new or
+/// was disabled. A delivery needs its event's place in the feed, which is looked for among the last million.
+pub async fn remind_of_standing(db: &mut PgConnection, subscription_id: &str, due_at: Time) -> Result<()> {
+    let sql = "with untold as materialized (
+            select t.id from taskledger.subscription s join taskledger.task t on t.waiting_on = s.role and t.state = 'BLOCKED'
+            where s.id = $1 and format <> $3 and not exists (
+                select from taskledger.delivery where task_id = t.id and subscription_id || '' = s.id and status || '' = 'pending'
+            )
+        )
+        insert into taskledger.delivery (id, subscription_id, position, task_id, next_at, reminder)
+        select 'msg_' || replace(gen_random_uuid()::text, '-', ''), $1, max(position), task_id, $2, 1 from taskledger.feed
+        where exists (select from untold) and position > (select max(position) from taskledger.feed) - 1000000
+            and type = 'escalated' and task_id in (select id from untold)
+        group by task_id";
+    sqlx::query(sql)
+        .bind(subscription_id)
+        .bind(due_at)
+        .bind(Format::Cloudevents.to_string())
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 /// A reminder that is yet to be tried is left out, since it may never be sent.

@@ -20,8 +20,6 @@ pub struct Receiver {
     #[sqlx(try_from = "String")]
     pub format: Format,
     pub role: Option<RoleName>,
-    /// How many subscriptions have this URL, and so share its rate.
-    pub sharers: i32,
 }
 
 #[derive(Debug, Clone, sqlx::FromRow)]
@@ -32,6 +30,7 @@ pub struct SubscriptionRow {
     pub disabled: bool,
     pub created_at: Time,
     pub paused_until: Option<Time>,
+    pub next_call_at: Option<Time>,
     pub delivered_at: Option<Time>,
     pub failed_at: Option<Time>,
     pub last_error: Option<String>,
@@ -64,8 +63,7 @@ pub async fn add(db: &mut PgConnection, receiver: &Receiver, types: &Option<Vec<
 }
 
 pub async fn all(db: &mut PgConnection) -> Result<Vec<SubscriptionRow>> {
-    let sql = "select *, id as subscription_id, count(*) over (partition by url)::int as sharers
-        from taskledger.subscription order by id";
+    let sql = "select *, id as subscription_id from taskledger.subscription order by id";
     sqlx::query_as(sql).fetch_all(db).await
 }
 
@@ -140,18 +138,23 @@ pub async fn troubles(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<Hash
     Ok(troubles)
 }
 
+/// A chat's pause and rate are its URL's, which several roles' subscriptions may share.
 pub async fn note_contacts(db: &mut PgConnection, contacts: &[&Contact]) -> Result<()> {
     let query = named_query!(
         "update taskledger.subscription s set delivered_at = greatest(s.delivered_at, c.delivered_at),
             failed_at = greatest(s.failed_at, c.failed_at), last_error = coalesce(c.error, s.last_error),
             paused_until = greatest(s.paused_until, c.paused_until), next_call_at = c.next_call_at
         from (
-            select id, max(delivered_at) as delivered_at, max(failed_at) as failed_at, max(error) as error,
-                max(paused_until) as paused_until, max(next_call_at) as next_call_at
+            select sharer.id, max(contact.delivered_at) filter (where sharer.id = called.id) as delivered_at,
+                max(contact.failed_at) filter (where sharer.id = called.id) as failed_at,
+                max(error) filter (where sharer.id = called.id) as error,
+                max(contact.paused_until) as paused_until, max(contact.next_call_at) as next_call_at
             from unnest($ids::text[], $successes::timestamptz[], $failures::timestamptz[], $errors::text[],
                 $pauses::timestamptz[], $next_calls::timestamptz[]) contact(id, delivered_at, failed_at, error, paused_until, next_call_at)
-            group by id
+            join taskledger.subscription called using (id) join taskledger.subscription sharer using (url)
+            where sharer.id = called.id or called.format <> $cloudevents group by sharer.id
         ) c where s.id = c.id",
+        cloudevents = Format::Cloudevents.to_string(),
         ids = column(contacts, |contact| &contact.subscription_id),
         successes = column(contacts, |contact| contact.delivered_at),
         failures = column(contacts, |contact| contact.failure.as_ref().map(|(at, _)| *at)),

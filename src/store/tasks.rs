@@ -3,7 +3,7 @@
 use super::{Result, documents, tags};
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::Task;
-use crate::domain::visibility::{Linking, Visibility};
+use crate::domain::visibility::{HIDDEN, Linking, Visibility};
 use sqlx::PgConnection;
 use std::collections::HashSet;
 
@@ -54,12 +54,11 @@ pub async fn ids_near(db: &mut PgConnection, visibility: &Visibility, typed: &st
     sqlx::query_scalar(sql).bind(tags::visible(visibility)).bind(typed).fetch_all(db).await
 }
 
-/// The visible tasks that follow this one, oldest first.
+/// The tasks that follow this one, oldest first. One that the reader may not see is [`HIDDEN`].
 pub async fn follow_ups(db: &mut PgConnection, visibility: &Visibility, id: &TaskId) -> Result<Vec<TaskId>> {
-    let sql = "select task_id from taskledger.tag f where tag = $1
-        and (select true from taskledger.tag t where (t.tag, t.created_at, t.task_id) = ($2, f.created_at, f.task_id))
-        order by created_at limit 100";
-    sqlx::query_scalar(sql).bind(tags::follows(id)).bind(tags::visible(visibility)).fetch_all(db).await
+    let sql = "select coalesce((select task_id from taskledger.tag t where (t.tag, t.created_at, t.task_id) = ($2, f.created_at, f.task_id)), $3)
+        from taskledger.tag f where tag = $1 order by created_at limit 100";
+    sqlx::query_scalar(sql).bind(tags::follows(id)).bind(tags::visible(visibility)).bind(HIDDEN).fetch_all(db).await
 }
 
 /// Takes the tasks that the reader may not see out of the links of `item`.

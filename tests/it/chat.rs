@@ -228,6 +228,7 @@ async fn a_trial_says_what_came_of_it_and_mends_a_disabled_subscription() {
     failed.failed(1, "not delivered: the receiver answered 400 Bad Request: no_text");
     let (passed, trial) = tokio::join!(shell.run(&test), async { text_of(&chat.receiver.next().await) });
     assert!(passed.ok() == "delivered\n" && trial.contains("this is a test"));
+    assert!(text_of(&chat.next().await).contains("Still escalated: Fix it"));
     assert_has(&chat.health().await, json!({"health": "working", "disabled": false, "dead": 1}));
     assert_eq!(chat.app.task("t").await["attention"], json!([]));
     assert!(shell.run("taskledger delivery list --status dead").await.ok().contains("Unknown Webhook"));
@@ -244,4 +245,26 @@ async fn a_chat_needs_a_role_and_takes_a_secret_only_where_its_service_has_one()
         .invalid("ntfy");
     app.admin.post("/subscriptions", json!({"url": url, "format": "teams"})).await.invalid("dingtalk");
     assert_eq!(taskledger::domain::chat::Format::of_host("open.larksuite.com").to_string(), "feishu");
+}
+
+#[tokio::test]
+async fn roles_that_share_a_url_take_turns_and_an_amendment_can_summon_one() {
+    let mut chat = Chat::of("dingtalk", json!({})).await;
+    chat.app.submitted().await;
+    let url = chat.health().await["url"].clone();
+    chat.app
+        .admin
+        .post("/subscriptions", json!({"url": url, "format": "dingtalk", "role": "backend-agent"}))
+        .await
+        .ok();
+    chat.app.frontend.send(TASK, "amend", json!({"verifier": "admin"})).await.ok();
+    chat.app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
+    let first = chat.next().await;
+    let mut told = vec![text_of(&first)];
+    first.answer(200, axum::Json(json!({"errcode": 410_100})));
+    eventually(async || column(&chat.app.admin.get("/subscriptions").await.ok(), "health") == ["paused"; 2]).await;
+    assert!(chat.receiver.within(Duration::ZERO).await.is_none());
+    chat.pass(600).await;
+    told.push(text_of(&chat.receiver.next().await));
+    assert!(told.concat().contains("backend-agent has a result") && told.concat().contains("Offered by"), "{told:?}");
 }

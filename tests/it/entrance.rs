@@ -4,7 +4,7 @@ use crate::support::*;
 use std::path::Path;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "domain",
     "api",
     "reports",
@@ -12,8 +12,8 @@ const LAYERS: [&str; 14] = [
     "telemetry",
     "embedded",
     "store",
-    "notifications",
     "ledger",
+    "notifications",
     "operations",
     "background",
     "doors",
@@ -35,7 +35,7 @@ fn no_folder_uses_one_above_it() {
         let sources = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer));
         assert!(!sources.is_empty(), "{layer}");
         let mut forbidden: Vec<_> = LAYERS[level + 1..].iter().copied().chain(["cli"]).collect();
-        if level >= 10 {
+        if level > LAYERS.iter().position(|layer| *layer == "background").unwrap() {
             forbidden.push("store");
         }
         for path in sources.iter().flat_map(|source| source.split("crate::").skip(1)) {

@@ -107,3 +107,14 @@ async fn ending_an_escalation_can_leave_a_question_open_and_a_grant_answers_no_a
     }
     app.admin.send(TASK, "resume", note).await.invalid("A question is open");
 }
+
+#[tokio::test]
+async fn a_task_canceled_on_offer_is_offered_to_the_same_role_again_and_a_second_follow_up_is_warned_of() {
+    let app = App::start().await;
+    app.offered().await;
+    app.frontend.send(TASK, "cancel", because("A slip")).await.ok();
+    let first = app.frontend.note(TASK, "reopen", json!({"reason": "After all", "new_task_id": "first"})).await.ok();
+    assert_has(&first, json!({"offered_to": "backend-agent", "warnings": null}));
+    let second = app.admin.note(TASK, "reopen", because("After all")).await.ok();
+    assert!(second["warnings"][0].as_str().unwrap().contains("`first` already"));
+}

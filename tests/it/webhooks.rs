@@ -208,10 +208,8 @@ async fn a_failing_subscription_comes_to_the_admin_once_and_again_after_it_has_r
 
     let dead = app.admin.all("/deliveries?status=dead&limit=2").await;
     assert_eq!(column(&dead.clone().into(), "task_id"), ["g", "f", "e", "d", "b", "a"]);
-    assert_has(
-        &dead[1],
-        json!({"receiver": "127.0.0.1", "last_error": "the receiver answered 500 Internal Server Error: over quota"}),
-    );
+    assert_has(&dead[1], json!({ "last_error": "the receiver answered 500 Internal Server Error: over quota"}));
+    assert_eq!(format!("http://{}/hook", dead[1]["receiver"].as_str().unwrap()), receiver.url);
     assert_eq!(app.backend.get("/deliveries?status=dead").await.ok()["items"], json!([]));
     assert_eq!(column(&app.admin.get("/deliveries?status=delivered").await.ok(), "task_id"), ["c"]);
     assert_eq!(

@@ -234,7 +234,7 @@ def test_a_dead_notification_shows_in_the_list_and_at_the_top_of_its_task(page, 
     page.goto("/board/tasks")
     expect(page.get_by_text("Notification not delivered")).to_be_visible()
     page.goto("/board/tasks/t")
-    expect(page.locator(".title .alert")).to_contain_text(re.compile(r"created to 127\.0\.0\.1, \d+ s ago.*401"))
+    expect(page.locator(".title .alert")).to_contain_text(re.compile(r"“created” for 127\.0\.0\.1:\d+, \d+ s ago.*401"))
     page.locator(".title").get_by_role("button", name="Retry").click()
     expect(page.get_by_text("is being sent again")).to_be_visible()
     page.goto("/board/team")

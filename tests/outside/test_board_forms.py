@@ -264,8 +264,20 @@ def test_an_error_names_what_is_on_the_form_and_its_address_is_a_page(page, fron
     form.get_by_text("More terms").click()
     form.get_by_label("Depends on").fill("t\nnot an id")
     send(form)
-    expect(page.get_by_role("alert")).to_contain_text("item 2 of “Depends on” must be", ignore_case=True)
+    expect(page.get_by_role("alert")).to_contain_text("Line 2 of “Depends on” must be")
     page.goto(page.url)
     expect(form.get_by_label("Depends on")).to_have_value("t\nnot an id")
     page.goto("/board/nothing/here")
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
+
+
+def test_a_draft_is_not_sent_for_a_later_question_unawares(page, admin, frontend, backend):
+    frontend.call("POST", "/tasks", packet(task_id="t"))
+    backend.send("t", "ask", question="Drop the test database?", to_role="admin")
+    form = unfold(page, "Answer")
+    form.get_by_role("textbox").fill("Yes")
+    backend.send("t", "ask", question="Drop production?", to_role="admin")
+    page.reload()
+    send(form)
+    expect(page.get_by_role("alert")).to_contain_text("Drop production?")
+    assert admin.task("t")["state"] == "NEEDS_INFO"

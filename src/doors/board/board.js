@@ -9,10 +9,14 @@ keepLive();
 
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLInputElement && target.dataset.mostBytes) {
-    const isTooLarge = (target.files?.[0]?.size ?? 0) > Number(target.dataset.mostBytes);
-    target.setCustomValidity(isTooLarge ? "The file is too large." : "");
+    const size = target.files?.[0]?.size ?? 0;
+    target.setCustomValidity(size === 0 ? "The file is empty." : size > Number(target.dataset.mostBytes) ? "The file is too large." : "");
   }
 });
+
+// A form leads back to its page, which goes on from where it was unless it opens with something to read.
+document.addEventListener("submit", () => sessionStorage.setItem(`scrolled ${location.pathname}`, String(scrollY)));
+if (document.querySelector("#sent:not(:has(.note))")) scrollTo(0, Number(sessionStorage.getItem(`scrolled ${location.pathname}`)));
 
 // A browser cannot point at a fault inside something folded.
 document.addEventListener("invalid", ({ target }) => /** @type {Element} */ (target).closest("details")?.setAttribute("open", ""), true);

@@ -31,7 +31,7 @@ pub fn render(task: &TaskView) -> Markup {
                 p.cause {
                     (tag("warn", html! { (pause.by) @if pause.state == State::NeedsInfo { " asks " (pause.waits_on) } @else { " is blocked" } }))
                     " " (words(&pause.text)) (missing(&pause.missing))
-                    @if let Some(wanted) = &pause.authority { " Requested: " b { (names(wanted)) } }
+                    @if let Some(wanted) = &pause.authority { br; "Requested: " b { (names(wanted)) } }
                     @if let Some(other) = &pause.on_task { " Until " (task_link(other)) " ends." }
                 }
             }

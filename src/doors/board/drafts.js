@@ -38,7 +38,8 @@ export function editsOf(form) {
 }
 
 /**
- * Each edit is kept with what stood before it, from which the server tells what the person changed.
+ * Each edit is kept with what stood before it, from which the server tells what the person changed. The version is kept
+ * too, so that words meant for one question or result are never sent for a later one unawares.
  * @param {HTMLFormElement} form
  * @returns {void}
  */
@@ -48,7 +49,7 @@ function save(form) {
   if (!("drafts" in form.dataset)) return;
   if (edits.length === 0) return localStorage.removeItem(keyOfForm(form));
   const data = new FormData(form);
-  const names = edits.flatMap(({ name }) => [name, `_was_${name}`]);
+  const names = edits.flatMap(({ name }) => [name, `_was_${name}`]).concat("_version", "_seq");
   const fields = Object.fromEntries(names.map((name) => [name, data.getAll(name).map(String)]));
   localStorage.setItem(keyOfForm(form), JSON.stringify({ savedAt: Date.now(), fields }));
 }

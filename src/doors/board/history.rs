@@ -78,7 +78,7 @@ impl History {
             .extend(added.clone().map(|entry| (entry.id.clone(), entry.statement.clone().unwrap_or_default())));
         let Some(before) = before else { return vec![] };
         let term = |term: &Term| Difference {
-            what: forms::label_of(&term.to_string()).map_or(term.to_string(), Into::into),
+            what: forms::label_of(&term.to_string()).map_or(format!("{term:?}"), Into::into),
             before: in_words(*term, &before),
             after: in_words(*term, &self.task),
         };
@@ -101,13 +101,12 @@ fn in_words(term: Term, task: &Task) -> String {
         Term::Acceptance => String::new(),
         Term::Authority => {
             let scope = task.offer.as_ref().map_or(&task.authority, |offer| &offer.authority);
-            let allowed = Some(widgets::names(scope)).filter(|names| !names.is_empty());
-            listed(
-                [allowed]
-                    .into_iter()
-                    .chain(scope.denied_actions.iter().map(|name| Some(format!("never {name}"))))
-                    .collect(),
-            )
+            let allowed = match widgets::names(scope) {
+                _ if scope.allowances().iter().all(|list| list.is_none()) => "its role's default".into(),
+                names if names.is_empty() => "nothing".into(),
+                names => names,
+            };
+            scope.denied_actions.iter().fold(allowed, |text, name| format!("{text}, never {name}"))
         }
         Term::Verifier => terms.verifier.to_string(),
         Term::RequiredEvidence => terms.required_evidence.join(", "),

@@ -73,9 +73,11 @@ async fn section(visit: &Visit, teammates: &[Teammate], part: Part, count: i64) 
     Ok(html! {
         h2 data-key={ "part " (name) } { (title(part)) " " span.soft { (count) } }
         @for task in &tasks { (card(Subject { visit, teammates, task: Some(task), back: "/board" }, task)) }
-        @for InboxItem { summary, .. } in rest {
+        @if !rest.is_empty() { p.soft data-key={ "rest " (name) } { "Newer or less urgent:" } }
+        @for InboxItem { summary, question, .. } in rest {
             p.card.brief data-key={ "line " (summary.task_id) } {
                 a href=(task_path(&summary.task_id)) dir="auto" { (start_of(&summary.goal, 120)) }
+                span.soft { " · " (summary.owner) @if let Some(question) = question { " · " (start_of(question, 120)) } }
                 @if let Some(code) = summary.attention.first() { " " (widgets::tag("warn", code.title())) }
             }
         }

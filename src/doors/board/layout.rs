@@ -56,7 +56,10 @@ pub fn page(visit: &Visit, place: &str, title: &str, live: Live, body: Markup) -
             }
             p #offline .alert role="status" hidden { "Not connected, so this page may be out of date." }
             @if let Some(form) = visit.sent.given("form") {
-                div #sent role="status" data-form=(form) { @for note in visit.sent.all("note") { p.note { (forms::plain(note, None)) } } }
+                div #sent role="status" data-form=(form) {
+                    @for note in visit.sent.all("note") { p.note { (forms::plain(note, None)) } }
+                    @if visit.sent.given("note").is_none() { p.done { "Done." } }
+                }
             }
             main #main tabindex="-1" data-role=(visit.call.caller.role) data-cursor=[cursor] data-task=[task] { (body) }
         },

@@ -35,8 +35,8 @@ pub fn deliveries(visit: &Visit, deliveries: &[Delivery], back: &str) -> Markup 
                     }
                     span {
                         @if visit.segment("task_id").is_empty() { (task_link(&delivery.task_id)) " " }
-                        (delivery.kind.replace('_', " ")) @if delivery.reminder > 0 { " (reminder)" }
-                        " to " b { (delivery.receiver.as_ref().unwrap_or(&delivery.subscription_id)) }
+                        "News of “" (delivery.kind.replace('_', " ")) "”" @if delivery.reminder > 0 { " (reminder)" }
+                        " for " b { (delivery.receiver.as_ref().unwrap_or(&delivery.subscription_id)) }
                         @if let Some(at) = delivery.finished_at { span.soft { ", " (ago(at, now)) } }
                         @if let Some(at) = delivery.next_attempt_at.filter(|at| *at > now) { span.soft { ", next try " (ago(at, now)) } }
                     }
@@ -56,7 +56,6 @@ pub fn deliveries(visit: &Visit, deliveries: &[Delivery], back: &str) -> Markup 
 pub fn subscription(visit: &Visit, subscription: &Subscription) -> Markup {
     let Subscription { id, format, role, health, pending, dead, .. } = subscription;
     let now = visit.ledger.now();
-    let url = url::Url::parse(&subscription.url).ok();
     let tone = match health {
         Health::Working => "good",
         Health::Untried => "plain",
@@ -65,7 +64,7 @@ pub fn subscription(visit: &Visit, subscription: &Subscription) -> Markup {
     };
     html! {
         article.card data-key=(id) {
-            h3 { (url.as_ref().and_then(|url| url.host_str()).unwrap_or_default()) " " (tag(tone, health.to_string())) }
+            h3 { (crate::outbound::host_of(&subscription.url).unwrap_or_default()) " " (tag(tone, health.to_string())) }
             p.meta {
                 span { (format) } span.id { (id) }
                 @if let Some(role) = role { span { "for " b { (role) } } }

@@ -15,6 +15,7 @@ use serde_json::json;
 const PERIODS: [(&str, &str); 4] =
     [("", "All time"), ("24h", "Last 24 hours"), ("7d", "Last 7 days"), ("30d", "Last 30 days")];
 const GROUPINGS: [(&str, &str); 2] = [("handoff", "Solo against handed off"), ("role", "By role")];
+const LEAST_COLUMNS: i32 = 7;
 const MOST_COLUMNS: i32 = 104;
 
 enum Figure {
@@ -134,7 +135,7 @@ fn trend(title: &str, figure: &Figure, periods: &[(String, Option<&Figures>)]) -
     let highest = readings.iter().flatten().max_by(|one, other| one.0.total_cmp(&other.0));
     html! {
         figure.card.trend {
-            figcaption { (title) @if let Some((_, text, _)) = highest { span.soft { " peak " (text) } } }
+            figcaption { (title) @if let Some((_, text, _)) = highest { span.soft { " peak " (text) } } @else { span.soft { " none yet" } } }
             svg viewBox={ "0 0 " (periods.len()) " 100" } preserveAspectRatio="none" role="img" aria-label=(title) {
                 @for (at, ((name, _), reading)) in periods.iter().zip(&readings).enumerate() {
                     @if let Some((value, text, counts)) = reading {
@@ -169,8 +170,9 @@ async fn trends(visit: &Visit, since: Option<Time>) -> Result<Markup> {
         _ => (Period::Week, weeks),
     };
     let names = (0..=MOST_COLUMNS).rev().map(|back| period.name_of(now - period.length() * back));
+    let least_start = period.name_of(now - period.length() * (LEAST_COLUMNS - 1));
     let periods: Vec<_> = names
-        .filter(|name| groups.first().is_some_and(|first| *name >= first.group))
+        .filter(|name| *name >= least_start || groups.first().is_some_and(|first| *name >= first.group))
         .map(|name| (name.clone(), groups.iter().find(|group| group.group == name).map(|group| &group.figures)))
         .collect();
     Ok(html! {

@@ -136,8 +136,8 @@ fn properties(task: &TaskView, history: &History, now: Time) -> Markup {
                 dt { "Handoffs" } dd { (against_limit(history.handoffs, summary.hops, task.max_hops)) }
                 dt { "Bounces" } dd { (against_limit(history.bounces, task.bounces, task.max_bounces)) }
                 @if task.usage != Default::default() { dt { "Spent" } dd { (task.usage.tokens) " tokens, cost " (amount(task.usage.cost)) } }
-                @if let Some(tokens) = task.budget.tokens { dt { "Budget" } dd { (tokens) " tokens" } }
-                @if let Some(cost) = task.budget.cost { dt { "Budget" } dd { "cost " (cost) } }
+                @if let Some(tokens) = task.budget.tokens { dt { "Most tokens" } dd { (tokens) } }
+                @if let Some(cost) = task.budget.cost { dt { "Most cost" } dd { (cost) } }
                 dt { "Evidence" } dd { @if task.required_evidence.is_empty() { "None needed" } (task.required_evidence.join(", ")) }
                 @if let Some(mood) = task.sentiment { dt { "Customer" } dd { (mood) } }
                 @if !task.labels.is_empty() {

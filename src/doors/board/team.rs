@@ -63,7 +63,7 @@ fn role(queue: &Queue, now: Time) -> Markup {
             p.meta {
                 @if let Some(at) = queue.last_seen { span { "seen " (ago(at, now)) } }
                 @else if queue.kind == RoleKind::Agent { span { "never seen" } }
-                a href={ "/board/tasks?" (query([("owner", role.as_str())])) } { "Its tasks" }
+                a href={ "/board/tasks?" (query([("owner", role.as_str())])) } { "Tasks that it owns" }
             }
             dl {
                 @if counts.total() == 0 { dt { "Queue" } dd { "Empty" } }
@@ -86,7 +86,7 @@ fn role(queue: &Queue, now: Time) -> Markup {
 
 fn part_name(part: Part) -> &'static str {
     match part {
-        Part::Escalations => "Stopped",
+        Part::Escalations => "Blocked",
         Part::Questions => "Questions",
         Part::Retests => "Retests",
         Part::Work => "Work",

@@ -5,6 +5,7 @@ use super::{Control, Form, Input, Subject};
 use crate::api::shape::Shape;
 use crate::domain::push_new;
 use crate::domain::record::EntryLists;
+use crate::domain::scope::Scope;
 use crate::domain::team::RoleKind;
 use crate::doors::board::widgets::{options, start_of, words};
 use maud::{Markup, html};
@@ -112,7 +113,7 @@ fn criteria(values: &Values) -> Markup {
     html! {
         @if !criteria.is_empty() {
             fieldset {
-                legend { "Acceptance criteria " small { "Clear one to drop it." } }
+                legend { "Acceptance criteria " small { "Clear one to drop it. One that is edited gets a new id." } }
                 @for (name, text) in criteria {
                     label.check { span.id { (name[CRITERION.len()..]) } (textarea(name, text, 1, false)) }
                     (what_stood(name, values))
@@ -124,10 +125,20 @@ fn criteria(values: &Values) -> Markup {
 
 /// A box for each name that the receiver's role may be allowed, and for each that the task has.
 fn authority(values: &Values) -> Markup {
-    let mut offered = values.receiver.and_then(|role| role.scope.as_ref()).map(lists_of).unwrap_or_default();
+    let ceiling = values.receiver.and_then(|role| role.scope.as_ref());
+    let mut offered = ceiling.map(lists_of).unwrap_or_default();
     // The role's own denials hold whatever the task says.
     offered[3].clear();
-    let has_no_tool = values.shown.given(AUTHORITY_LISTS[0].0).is_none();
+    let [tools, repositories, resources, _] =
+        AUTHORITY_LISTS.map(|(name, _)| Some(lines(values.shown.get(name)).map(Into::into).collect()));
+    let shown = Scope {
+        allowed_tools: tools,
+        allowed_repositories: repositories,
+        allowed_resources: resources,
+        denied_actions: vec![],
+    };
+    let useless = ceiling.map(|ceiling| shown.names_beyond(ceiling)).unwrap_or_default();
+    let has_no_tool = shown.allowed_tools.iter().flatten().all(|tool| useless.contains(&tool));
     html! {
         fieldset.authority data-receiver=(values.receiver.map_or("", |role| &role.name)) {
             legend {
@@ -146,9 +157,12 @@ fn authority(values: &Values) -> Markup {
                 div role="group" aria-label=(title) {
                     span { (title) }
                     @for choice in &choices {
-                        label.check { input type="checkbox" name=(name) value=(choice) checked[ticked.clone().any(|own| own == choice)]; code { (choice) } }
+                        label.check { input type="checkbox" name=(name) value=(choice) checked[ticked.clone().any(|own| own == choice)];
+                            code { (choice) }
+                            @if choice == "*" { small { "any" } } @else if useless.contains(&choice) { small { "beyond its role" } }
+                        }
                     }
-                    input name={ (name) (OTHERS) } aria-label={ (title) ": others" } placeholder="Others, with commas";
+                    input name={ (name) (OTHERS) } aria-label={ (title) ": others" } placeholder="Others, …";
                     (what_stood(name, values))
                 }
             }

@@ -21,6 +21,8 @@ use values::Values;
 enum Control {
     /// Whatever suits the field's shape.
     Derived,
+    /// A list whose items have no commas, so that commas can part them.
+    Names,
     Role,
     Priority,
     /// The id of an entry of the record.

@@ -51,11 +51,12 @@ const PRIORITY: Input = input("priority", "Priority").with(Priority);
 const VERIFIER: Input = input("verifier", "Verifier").with(Role);
 const TOKENS: Input = input("budget.tokens", "Budget in tokens");
 const COST: Input = input("budget.cost", "Budget in money");
-const EVIDENCE: Input = input("required_evidence", "Evidence that a result needs").hint("One type to a line.");
+const EVIDENCE: Input =
+    input("required_evidence", "Evidence that a result needs").hint("One type to a line.").with(Names);
 const MORE_TERMS: &[Input] = &[
     input("required_jobs", "CI jobs that must pass").hint("One to a line."),
     input("labels", "Labels").hint("One to a line, as key=value."),
-    input("depends_on", "Depends on").hint("One task's id to a line."),
+    input("depends_on", "Depends on").hint("One task's id to a line.").with(Names),
     input("max_hops", "Most handoffs"),
     input("max_bounces", "Most bounces"),
 ];

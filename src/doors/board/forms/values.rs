@@ -32,6 +32,7 @@ pub struct Values<'a> {
     pub shown: Fields,
     /// The role that the form's authority is for.
     pub receiver: Option<&'a Teammate>,
+    task_version: Option<String>,
 }
 
 pub fn lines(text: &str) -> impl Iterator<Item = &str> + Clone {
@@ -67,7 +68,7 @@ impl<'a> Values<'a> {
             };
             shown.add(name, value);
         }
-        Values { standing, shown, receiver }
+        Values { standing, shown, receiver, task_version: subject.task.map(|task| task.summary.version.to_string()) }
     }
 
     pub fn is_changed(&self, name: &str) -> bool {
@@ -113,6 +114,11 @@ impl<'a> Values<'a> {
             }
         }
         let Value::Object(arguments) = arguments else { unreachable!("it began as a map") };
+        // A form that is sent twice finds its own changes standing, at a later version.
+        let is_idle = arguments.keys().all(|name| name == "expected_version" || name == "reason");
+        if form.name == "amend" && is_idle && typed.given("_version") == self.task_version.as_deref() {
+            return Err(Refusal::invalid("Nothing differs from how the task stands, so nothing was sent."));
+        }
         Ok(arguments)
     }
 }
@@ -142,6 +148,8 @@ fn rebased(form: &Form, name: &str, typed: &Fields, now: &str) -> String {
     if text.trim() == was.trim() {
         return now.into();
     }
+    let takes_commas = form.all_inputs().any(|input| input.path == name && input.control == Control::Names);
+    let text = if takes_commas { text.replace([',', '，'], "\n") } else { text };
     if !form.is_list(name) || (was.is_empty() && now.is_empty()) {
         return text;
     }

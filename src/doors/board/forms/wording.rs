@@ -26,7 +26,7 @@ fn renamed(name: &str, form: Option<&Form>) -> Option<String> {
     let own = form.and_then(|form| label_in(form, path));
     let label = own.or_else(|| label_of(path).filter(|_| is_unmistakable)).or_else(command)?;
     let index = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')?.0.parse::<usize>().ok());
-    Some(index.map_or(format!("“{label}”"), |index| format!("item {} of “{label}”", index + 1)))
+    Some(index.map_or(format!("“{label}”"), |index| format!("Line {} of “{label}”", index + 1)))
 }
 
 /// One of the ledger's messages, for someone who has sent `form`, or none.
