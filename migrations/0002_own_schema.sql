@@ -19,15 +19,98 @@ begin
     return true;
 end $$;
 
--- Keeps writes that span tasks out until the transaction ends, and fails if there has been one since `expected` was read.
--- A function, because each of its statements sees what was committed while the one before it waited.
-create function enter_epoch(expected bigint, known_format bigint) returns boolean language plpgsql as $$
+-- The last transaction to change something that tasks share, such as a commit's evidence or a lock's name.
+-- Each such thing is hashed to a slot.
+create table guard (
+    changed_by xid8 not null,
+    slot integer primary key
+) with (fillfactor = 50);
+
+-- `slots` must be sorted, so that two writers cannot deadlock.
+create function lock_guards(slots integer[], changed integer[]) returns void language plpgsql as $$
+begin
+    perform case when slot = any(changed) then pg_advisory_xact_lock(7421, slot) else pg_advisory_xact_lock_shared(7421, slot) end
+    from unnest(slots) slot;
+end $$;
+
+create function mark_guards(changed integer[]) returns void language plpgsql as $$
+begin
+    insert into taskledger.guard select pg_current_xact_id(), unnest(changed)
+    on conflict (slot) do update set changed_by = excluded.changed_by;
+end $$;
+
+-- Fails if the team's rules or any of `slots` have changed since the snapshot, and keeps them from changing until the
+-- transaction ends. A function, because each of its statements sees what was committed while the one before it waited.
+create function enter_write(expected_epoch bigint, known_format bigint, since pg_snapshot, slots integer[], changed integer[])
+returns boolean language plpgsql as $$
 begin
     perform set_config('lock_timeout', '3s', true), pg_advisory_xact_lock_shared(7420, 1);
+    if slots <> '{}' then
+        perform taskledger.lock_guards(slots, changed);
+        -- A transaction that is yet to come is another cluster's, from before a `pg_dump`.
+        perform taskledger.still_holds(not exists (
+            select from taskledger.guard where slot = any(slots) and not pg_visible_in_snapshot(changed_by, since)
+                and changed_by < pg_snapshot_xmax(pg_current_snapshot())
+        ));
+    end if;
+    if changed <> '{}' then
+        perform taskledger.mark_guards(changed);
+    end if;
     return taskledger.require_format(known_format) and taskledger.still_holds(
-        current_setting('transaction_isolation') = 'read committed' and (select epoch from taskledger.ledger_state) = expected
+        current_setting('transaction_isolation') = 'read committed' and (select epoch from taskledger.ledger_state) = expected_epoch
     );
 end $$;
+
+-- The revision of the team in which each of its rows was last written or deleted, so that replicas read only those.
+create table team_change (
+    revision bigint not null unique,
+    kind text collate "C" not null,
+    name text collate "C" not null,
+    primary key (kind, name)
+);
+
+-- A role whose times were shortened, and how far through its live tasks their timers have been set anew.
+create table retiming (
+    created_at timestamptz not null default 'epoch',
+    revision bigint not null,
+    priority smallint not null default -1,
+    role text collate "C" primary key,
+    task_id text collate "C" not null default ''
+);
+
+-- The task whose write left the tick owing, so that the same request can see to it.
+alter table pending_tick add caused_by text collate "C";
+
+-- The task's participants, with spaces between, so that a replica can tell which of its streams an event is for.
+alter table outbox add audience text not null default '';
+alter table feed add audience text not null default '';
+
+-- Each list has an index that gives it in order.
+drop index task_inbox;
+create index task_inbox on task (waiting_on, state, priority, created_at, id) where waiting_on is not null;
+create index task_owned on task (owner, state, priority, created_at, id);
+create index task_state on task (state, created_at, id);
+delete from tag where tag = 'canceled' or tag like 'ended:%';
+
+-- What a task has added to `tally`, to be taken back when it changes. Apart from its search terms, which change less often.
+create table counted (
+    -- Of the texts that the terms were made from.
+    text_digest bigint not null,
+    task_id text collate "C" primary key,
+    -- The tags of those who see it, with spaces between.
+    seen_by text not null,
+    contribution text not null
+) with (fillfactor = 70);
+alter table search drop contribution;
+
+-- A sum is now kept for each tag that readers see tasks by, so that a reader's sums are few. Every task is counted again.
+truncate tally;
+alter table tally drop constraint tally_pkey, drop audience, add seen_by text collate "C" not null,
+    add primary key (seen_by, grouping, is_day, start, id);
+update ledger_state set indexed_to = 0;
+
+-- Tasks to be counted again though they have no new event, since a role has taken them to another project.
+create table recount (task_id text collate "C" primary key);
 
 -- The tag of the tasks that the role may see, which its subscriptions are held to.
 alter table role drop sees_all, add visible_tag text collate "C" not null default 'none';
@@ -90,8 +173,6 @@ create table attachment_piece (
 -- Compressing would take the core that tasks' writes need.
 alter table attachment_piece alter bytes set storage external;
 
--- A sum that everything was taken back from would keep its label's name.
-delete from tally where doc ~ '^\[[0,]*\]$';
 
 -- When the task ended, until it is erased.
 alter table task add kept_since timestamptz;
@@ -139,8 +220,6 @@ create index deployment_number on deployment (number);
 -- Tells this ledger's CloudEvents from another's.
 alter table ledger_state add id uuid not null default gen_random_uuid();
 
--- Statistics have new counts, so every task is counted again in the background.
-update ledger_state set indexed_to = 0;
 
 alter table subscription
     add format text not null default 'cloudevents',
@@ -168,6 +247,7 @@ create index delivery_dead_task on delivery (task_id) where status = 'dead';
 
 -- Written every few seconds at most, and with no new revision of the team.
 alter table token add last_seen timestamptz;
+create index token_seen on token (role, last_seen);
 
 -- The link that a session came from, until its cookie first comes back.
 alter table board_session add link_sha256 bytea;

@@ -10,6 +10,7 @@ pub mod client;
 pub mod domain;
 pub mod doors;
 pub mod embedded;
+pub mod heavy;
 pub mod ledger;
 pub mod notifications;
 pub mod operations;

@@ -1,8 +1,11 @@
 //! One replica: the ledger, its background work and its listener, started and drained together.
 
 use crate::background;
+use crate::doors::http::response::holding;
 use crate::doors::{a2a, board, mcp, rest};
+use crate::heavy;
 use crate::ledger::{Ledger, Settings};
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use sqlx::postgres::PgConnectOptions;
@@ -114,7 +117,15 @@ async fn serve(stream: TcpStream, router: axum::Router, draining: CancellationTo
     let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(CONNECTION_PATIENCE));
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(CONNECTION_PATIENCE).max_buf_size(128 * 1024);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|request| {
+        let answering = heavy::movable(router.call(request));
+        async {
+            let (response, turn) = answering.await;
+            response.map(|response| holding(response, turn))
+        }
+    });
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
     // A token of its own, so that busy connections do not share one lock.
     if draining.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -42,9 +42,10 @@ impl Connection {
         if !route.starts_with("GET") {
             let key = rand::random::<u128>();
             let length = body.len();
+            let syntax = if body.starts_with("---") { "yaml" } else { "json" };
             write!(
                 buffer,
-                "idempotency-key: {key:x}\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n"
+                "idempotency-key: {key:x}\r\ncontent-type: application/{syntax}\r\ncontent-length: {length}\r\n"
             )
             .unwrap();
         }
@@ -60,6 +61,15 @@ impl Connection {
         };
         assert!(buffer[9] == b'2', "{route}: {}", String::from_utf8_lossy(buffer));
         std::str::from_utf8(&buffer[start..]).unwrap()
+    }
+
+    /// Opens a stream, and reads it away for as long as it lasts.
+    pub async fn follow(mut self, token: &str, path: &str) {
+        let accept = "accept: text/event-stream";
+        let request =
+            format!("GET {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n{accept}\r\n\r\n");
+        self.stream.write_all(request.as_bytes()).await.unwrap();
+        tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await.unwrap();
     }
 
     pub async fn json(&mut self, token: &str, route: &str, body: Value) -> Value {

@@ -1,4 +1,6 @@
-//! `cargo bench` runs the usual set. Name scenarios to run only those: `cargo bench -- writes scale soak`.
+//! `cargo bench` runs the usual set. Name scenarios to run only those: `cargo bench -- writes busy soak`.
+
+mod busy;
 
 mod client;
 mod doors;
@@ -7,7 +9,6 @@ mod files;
 mod load;
 mod notifications;
 mod rig;
-mod scale;
 mod writes;
 
 fn show(what: &str, figure: impl std::fmt::Display) {
@@ -23,6 +24,9 @@ async fn main() {
     };
     if wanted("writes", true) {
         writes::against_baseline().await;
+    }
+    if wanted("mixed", true) {
+        writes::mixed().await;
     }
     if wanted("webhooks", true) {
         notifications::webhooks().await;
@@ -42,8 +46,8 @@ async fn main() {
     if wanted("doors", true) {
         doors::compare().await;
     }
-    if wanted("scale", false) {
-        scale::run().await;
+    if wanted("busy", false) {
+        busy::run().await;
     }
     if wanted("soak", false) {
         writes::soak().await;

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 /// Answers 204, and tells when each request came.
-async fn receive(listener: TcpListener, arrivals: mpsc::UnboundedSender<Instant>) {
+pub async fn receive(listener: TcpListener, arrivals: mpsc::UnboundedSender<Instant>) {
     while let Ok((mut stream, _)) = listener.accept().await {
         let arrivals = arrivals.clone();
         tokio::spawn(async move {
@@ -46,14 +46,15 @@ pub async fn webhooks() {
         "from sending a write to its webhook, light load",
         format!("median {:.1} ms, p99 {:.1} ms", times.median(), times.percentile(0.99)),
     );
+    let load = load::Load::prepare(&rig, load::CLIENTS, 0.0).await;
     let started = Instant::now();
-    let (rate, times) = load::run_for(&rig, 64, 15).await;
+    let (rate, times) = load.run(&rig, load::CLIENTS, 15).await;
     let delivered = arrivals.len();
     let seconds = started.elapsed().as_secs_f64();
     let figure = format!(
         "{:.0} deliveries a second beside {rate:.0} writes, {} behind",
         delivered as f64 / seconds,
-        times.0.len() - delivered
+        times.0.len().saturating_sub(delivered)
     );
     show("one subscriber, 64 clients for 15 s", figure);
 }

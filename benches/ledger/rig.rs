@@ -1,13 +1,13 @@
-//! `taskledger serve` with its default settings, on an empty data folder on disk.
+//! `taskledger serve` with its default settings, on an empty PostgreSQL that it reaches over TCP.
 
 use crate::client::Connection;
 use serde_json::json;
 use sqlx::PgConnection;
 use std::io::{BufRead, BufReader};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use taskledger::embedded::{Binaries, Postgres};
+use taskledger::embedded::Postgres;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_taskledger");
 pub const ADMIN: &str = "the-benchmark-admin-token";
@@ -16,6 +16,9 @@ pub struct Rig {
     pub address: SocketAddr,
     pub team: Team,
     server: Child,
+    postgres: Postgres,
+    /// An address of its own on loopback, so that the usual port is free.
+    postgres_host: Ipv4Addr,
     pub folder: tempfile::TempDir,
 }
 
@@ -27,22 +30,12 @@ pub struct Team {
     pub ci: &'static str,
 }
 
-fn serve(folder: &tempfile::TempDir) -> (Child, SocketAddr) {
+fn serve(folder: &tempfile::TempDir, postgres_host: Ipv4Addr) -> (Child, SocketAddr) {
     let mut command = Command::new(BINARY);
-    command
-        .args([
-            "serve",
-            "--listen",
-            "127.0.0.1:0",
-            "--admin-token",
-            ADMIN,
-            "--webhook-allow",
-            "127.0.0.1",
-            "--data-dir",
-        ])
-        .arg(folder.path());
+    command.args(["serve", "--listen", "127.0.0.1:0", "--admin-token", ADMIN, "--webhook-allow", "127.0.0.1"]);
+    command.env("TASKLEDGER_DATABASE_URL", format!("postgres://taskledger@{postgres_host}/postgres?sslmode=disable"));
     let log = std::fs::File::create(folder.path().join("server.log")).unwrap();
-    let mut server = command.env_remove("TASKLEDGER_DATABASE_URL").stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+    let mut server = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
     let banner = BufReader::new(server.stdout.take().unwrap()).lines().next().expect("the server starts").unwrap();
     (server, banner.rsplit('/').next().unwrap().parse().unwrap())
 }
@@ -50,8 +43,10 @@ fn serve(folder: &tempfile::TempDir) -> (Child, SocketAddr) {
 impl Rig {
     pub async fn start() -> Rig {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (server, address) = serve(&folder);
-        let mut rig = Rig { address, team: Team::default(), server, folder };
+        let postgres_host = Ipv4Addr::new(127, rand::random_range(1..255), rand::random(), 1);
+        let postgres = Postgres::start_with(folder.path(), vec![format!("listen_addresses={postgres_host}")]).unwrap();
+        let (server, address) = serve(&folder, postgres_host);
+        let mut rig = Rig { address, team: Team::default(), server, postgres, postgres_host, folder };
         let scope = json!({"allowed_repositories": ["*"], "allowed_tools": ["*"]});
         rig.team = Team {
             frontend: rig.role("frontend", json!({"can_handoff_to": ["*"]})).await,
@@ -74,13 +69,13 @@ impl Rig {
         Connection::open(self.address).await
     }
 
-    /// A connection with the admin's board session.
-    pub async fn signed_in(&self) -> Connection {
+    /// A connection with a board session.
+    pub async fn signed_in(&self, token: &str) -> Connection {
         let client =
             taskledger::outbound::client().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
         let reply = client
             .post(format!("http://{}/board/login", self.address))
-            .body(format!("token={ADMIN}"))
+            .body(format!("token={token}"))
             .send()
             .await
             .unwrap();
@@ -91,7 +86,7 @@ impl Rig {
     }
 
     async fn database(&self) -> PgConnection {
-        taskledger::store::connect(&Postgres::running_in(self.folder.path()).unwrap()).await.unwrap()
+        taskledger::store::connect(&self.postgres.options).await.unwrap()
     }
 
     pub async fn sql(&self, statement: &'static str) {
@@ -120,14 +115,14 @@ impl Rig {
     /// Transactions a second of `benches/baseline`, on this server.
     pub async fn baseline(&self) -> f64 {
         self.sql("create database baseline").await;
-        let options = Postgres::running_in(self.folder.path()).unwrap().database("baseline");
+        let options = self.postgres.options.clone().database("baseline");
         let mut database = taskledger::store::connect(&options).await.unwrap();
         sqlx::raw_sql(include_str!("../baseline/schema.sql")).execute(&mut database).await.unwrap();
         self.sql("checkpoint").await;
-        let mut pgbench = Command::new(Binaries::find(None, None).unwrap().program("pgbench"));
+        let mut pgbench = Command::new(self.postgres.binaries.program("pgbench"));
         pgbench.args("-n -M prepared -c 16 -j 1 -T 10 -U taskledger -f benches/baseline/transition.sql -h".split(' '));
         let output =
-            String::from_utf8(pgbench.arg(options.get_socket().unwrap()).arg("baseline").output().unwrap().stdout)
+            String::from_utf8(pgbench.arg(self.postgres_host.to_string()).arg("baseline").output().unwrap().stdout)
                 .unwrap();
         self.sql("drop database baseline with (force)").await;
         self.sql("checkpoint").await;
@@ -145,11 +140,16 @@ impl Rig {
         kilobytes.unwrap_or(f64::NAN) / 1024.0
     }
 
+    /// Starts `VmHWM` again from what is in use now.
+    pub fn forget_peak_memory(&self) {
+        let _ = std::fs::write(format!("/proc/{}/clear_refs", self.server.id()), "5");
+    }
+
     /// The time from starting the process to its being ready.
     pub fn restart(&mut self) -> Duration {
         self.stop();
         let started = Instant::now();
-        (self.server, self.address) = serve(&self.folder);
+        (self.server, self.address) = serve(&self.folder, self.postgres_host);
         started.elapsed()
     }
 

@@ -6,6 +6,7 @@ use crate::domain::authority::Ruling;
 use crate::domain::decide::Answer;
 use crate::domain::evidence::{Deployment, Evidence, Merge, Report};
 use crate::domain::refusal::Result;
+use crate::domain::room::json_bytes;
 use crate::to_json;
 use futures_util::stream::BoxStream;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -60,7 +61,26 @@ macro_rules! json_views {
     };
 }
 
-json_views!(Answer, TaskView, OfferedPacket, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
+/// For views that can be as large as a task. A buffer that grew would hold such a one twice for a moment.
+fn measured(view: &impl Serialize) -> Content {
+    let mut json = Vec::with_capacity(json_bytes(view) + "\n".len());
+    serde_json::to_writer(&mut json, view).expect("views have only text keys");
+    Content::Json(String::from_utf8(json).expect("JSON is UTF-8"))
+}
+
+impl View for TaskView {
+    fn content(&self) -> Content {
+        measured(self)
+    }
+}
+
+impl View for OfferedPacket {
+    fn content(&self) -> Content {
+        measured(self)
+    }
+}
+
+json_views!(Answer, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
 json_views!(SessionView, LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
 json_views!(Applied, Redacted, Attachment, Excerpt, Trial);
 

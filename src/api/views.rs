@@ -238,7 +238,7 @@ impl TaskView {
             hop_goal: task.current_hop_goal().cloned(),
             next_required: task.current_next_required().cloned(),
             authority: task.offer.map_or(task.authority, |offer| offer.authority),
-            lists: record.live().collect(),
+            lists: record.entries.into_iter().collect(),
             children: children
                 .into_iter()
                 .filter(|child| caller.visibility.admits(child))
@@ -406,7 +406,7 @@ pub struct Queue {
     pub on_stall: Option<RoleName>,
     pub on_breach: Option<RoleName>,
     pub escalate_to: RoleName,
-    /// How many tasks each part of its inbox has. A count stops at 10,000.
+    /// How many tasks each part of its inbox has. A count stops at 1,000.
     #[serde(flatten)]
     pub counts: PartCounts,
     /// Up to five of the tasks that its agents are working on.

@@ -8,58 +8,73 @@ use crate::ledger::Ledger;
 use crate::outbound::TIME_LIMIT;
 use crate::store::deliveries::{Claimed, Claiming};
 use crate::store::{self, Exclusion};
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 use sqlx::PgConnection;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 /// Calls in flight to one webhook. Each has its own window, so a slow one delays no other.
 const WINDOW: i32 = 64;
+const ALL_WINDOWS: i32 = 256;
 const FOLDED_AT_ONCE: i32 = 500;
 const QUEUED_AT_ONCE: i64 = 2000;
 /// If this replica dies mid-call, another sends the delivery again after this long.
 const LEASE: Duration = TIME_LIMIT.saturating_add(Duration::from_secs(5));
-const POLL: Duration = Duration::from_millis(200);
-
-#[derive(Default)]
 struct Dispatcher {
-    calls: JoinSet<Finished>,
+    to_make: mpsc::UnboundedSender<BoxFuture<'static, Finished>>,
+    finished: mpsc::UnboundedReceiver<Finished>,
     in_flight: HashMap<String, i32>,
     unrecorded: Vec<Finished>,
 }
 
+/// The calls are made here, not in tasks of their own, so that they stay off the threads that requests run on.
 pub async fn run(ledger: Ledger, stop: CancellationToken) {
-    let mut dispatcher = Dispatcher::default();
-    let forever = async {
-        loop {
-            round("deliveries", ROUND_LIMIT, dispatcher.turn(&ledger, true)).await;
-            tokio::select! {
-                Some(Ok(finished)) = dispatcher.calls.join_next() => dispatcher.collect(finished),
-                () = ledger.signals.deliveries_wanted.notified() => {}
-                () = sleep(POLL) => {}
-            }
-        }
-    };
-    stop.run_until_cancelled(forever).await;
-    // Calls that are nearly done get to finish, which spares their receivers a repeat.
-    let draining = async {
-        while let Some(Ok(finished)) = dispatcher.calls.join_next().await {
-            dispatcher.collect(finished);
-        }
-    };
-    let _ = timeout(Duration::from_secs(1), draining).await;
-    let _ = timeout(Duration::from_secs(1), dispatcher.turn(&ledger, false)).await;
+    let (to_make, mut unmade) = mpsc::unbounded_channel::<BoxFuture<Finished>>();
+    let (finishing, finished) = mpsc::unbounded_channel();
+    let calling = stream::poll_fn(|context| unmade.poll_recv(context))
+        .for_each_concurrent(None, |call| call.map(|finished| drop(finishing.send(finished))));
+    let dispatcher = Dispatcher { to_make, finished, in_flight: HashMap::new(), unrecorded: vec![] };
+    tokio::select! {
+        () = calling => {}
+        () = dispatcher.run(&ledger, stop) => {}
+    }
 }
 
 impl Dispatcher {
+    async fn run(mut self, ledger: &Ledger, stop: CancellationToken) {
+        let forever = async {
+            loop {
+                if round(ledger, "deliveries", ROUND_LIMIT, self.turn(ledger, true)).await.is_none() {
+                    continue;
+                }
+                tokio::select! {
+                    Some(finished) = self.finished.recv() => self.collect(finished),
+                    () = ledger.signals.deliveries_wanted.notified() => {}
+                }
+            }
+        };
+        stop.run_until_cancelled(forever).await;
+        // Calls that are nearly done get to finish, which spares their receivers a repeat.
+        let draining = async {
+            while self.in_flight.values().any(|count| *count > 0)
+                && let Some(finished) = self.finished.recv().await
+            {
+                self.collect(finished);
+            }
+        };
+        let _ = timeout(Duration::from_secs(1), draining).await;
+        let _ = timeout(Duration::from_secs(1), self.turn(ledger, false)).await;
+    }
     /// Stores how the finished calls ended and, if it `claims`, queues what is new and starts what is due.
     async fn turn(&mut self, ledger: &Ledger, claims: bool) -> anyhow::Result<()> {
         let signals = &ledger.signals;
         let mut connection = ledger.worker().await?;
         let mut db = store::begin(&mut connection, Exclusion::OtherWebhookChanges).await?;
-        while let Some(Ok(finished)) = self.calls.try_join_next() {
+        while let Ok(finished) = self.finished.try_recv() {
             self.collect(finished);
         }
         let now = ledger.now();
@@ -72,8 +87,14 @@ impl Dispatcher {
                 queued = store::deliveries::queue(&mut db, head, QUEUED_AT_ONCE, now).await?;
             }
             self.in_flight.retain(|_, count| *count > 0);
-            let claiming =
-                Claiming { now, lease_ends: now + LEASE, window: WINDOW, busy: &self.in_flight, fold: FOLDED_AT_ONCE };
+            let claiming = Claiming {
+                now,
+                lease_ends: now + LEASE,
+                window: WINDOW,
+                all_windows: ALL_WINDOWS,
+                busy: &self.in_flight,
+                fold: FOLDED_AT_ONCE,
+            };
             due = store::deliveries::claim(&mut db, claiming).await?;
         }
         db.commit().await?;
@@ -96,11 +117,12 @@ impl Dispatcher {
                 folded.entry(id).or_default().push(claimed);
             } else {
                 *self.in_flight.entry(id).or_default() += 1;
-                self.calls.spawn(call::to_webhook(ledger.clone(), claimed));
+                let _ = self.to_make.send(call::to_webhook(ledger.clone(), claimed).boxed());
             }
         }
-        for claimed in folded.into_values() {
-            self.calls.spawn(call::to_chat(ledger.clone(), claimed));
+        for (id, claimed) in folded {
+            *self.in_flight.entry(id).or_default() += 1;
+            let _ = self.to_make.send(call::to_chat(ledger.clone(), claimed).boxed());
         }
     }
 

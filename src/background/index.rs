@@ -1,97 +1,159 @@
-//! Follows the feed to keep the search index and the statistics' sums current, within two seconds. A task that
-//! changes several times in a round is read once.
+//! Follows the feed to keep the search index and the statistics' sums current. A task that changes
+//! several times in a round is read once.
 
+use crate::domain::event::Event;
 use crate::domain::names::TaskId;
 use crate::domain::record::Record;
-use crate::domain::search::Tokenizer;
-use crate::domain::stats::Contribution;
+use crate::domain::search::{self, MAX_INDEXED_BYTES, Tokenizer};
+use crate::domain::stats::Counter;
+use crate::domain::team::Team;
+use crate::domain::visibility::Sight;
 use crate::ledger::Ledger;
-use crate::store::events::UnparsedHistory;
-use crate::store::search::Indexed;
+use crate::store::search::{Counted, Terms};
 use crate::store::tallies::Changes;
 use crate::store::{self, Exclusion};
 use futures_util::TryStreamExt;
 use sqlx::PgConnection;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::sleep;
 
-const PAUSE: Duration = Duration::from_millis(600);
-const EVENTS_AT_ONCE: i64 = 12_000;
+const GATHER: Duration = Duration::from_millis(600);
+/// While events come faster than this in each [`GATHER`], writes have the machine, and the index waits for a full round.
+const BUSY: i64 = 1500;
+const EVENTS_AT_ONCE: i64 = 32_000;
+const RECOUNTS_AT_ONCE: i64 = 5000;
 const TASKS_AT_ONCE: usize = 200;
-const BYTES_AT_ONCE: usize = 2 << 20;
-/// Far more than other work gets, since a round that ran out of time would be tried again for ever.
-pub const ROUND_LIMIT: Duration = Duration::from_secs(300);
+const TERMS_AT_ONCE: usize = 500_000;
 
-/// One round, after a pause that a reader of statistics can cut short.
-pub async fn catch_up(ledger: Ledger) -> anyhow::Result<()> {
-    let _ = tokio::time::timeout(PAUSE, ledger.signals.index_wanted.notified()).await;
-    let mut db = ledger.worker().await?;
-    loop {
-        let mut db = store::begin(&mut db, Exclusion::OtherIndexers).await?;
-        let from = store::search::indexed_to(&mut db).await?;
-        let (mut ids, reached) = store::search::stale(&mut db, from, EVENTS_AT_ONCE).await?;
-        let mut changes = Changes::default();
-        while !ids.is_empty() {
-            let chunk = ids.split_off(ids.len().saturating_sub(TASKS_AT_ONCE));
-            // A new follow-up changes the figures of the task that it follows.
-            for followed in index(&mut db, chunk, &mut changes).await? {
-                crate::domain::push_new(&mut ids, &followed);
+/// A search or a reader of statistics cuts it short.
+pub async fn pause(ledger: &Ledger) {
+    let signals = &ledger.signals;
+    let indexed = *signals.indexed.borrow();
+    let mut relayed = signals.relayed.subscribe();
+    let gathering = async {
+        let _ = relayed.wait_for(|(_, head)| head.position != indexed).await;
+        loop {
+            let before = relayed.borrow().1.position;
+            sleep(GATHER).await;
+            let after = relayed.borrow().1.position;
+            if after - before < BUSY || after + (after - before) > indexed + EVENTS_AT_ONCE {
+                break;
             }
         }
-        if reached > from {
-            store::tallies::apply(&mut db, changes).await?;
-            store::search::advance(&mut db, reached).await?;
-        }
-        db.commit().await?;
-        ledger.signals.indexed.send_replace(reached);
-        if reached < from + EVENTS_AT_ONCE {
-            return Ok(());
-        }
+    };
+    tokio::select! {
+        () = gathering => {}
+        () = signals.index_wanted.notified() => {}
     }
 }
 
-/// Gives the tasks that these have newly come to follow.
-async fn index(db: &mut PgConnection, ids: Vec<TaskId>, changes: &mut Changes) -> anyhow::Result<Vec<TaskId>> {
-    let counted = store::tallies::contributions(db, &ids).await?;
-    let followed = Arc::new(store::tallies::followed(db, &ids).await?);
-    let mut rows = store::events::histories(db, &ids);
-    let mut tasks = Vec::new();
-    let mut is_done = false;
-    while !is_done {
-        // Few at a time if they are large.
-        let mut histories = Vec::new();
-        let mut bytes = 0;
-        while bytes <= BYTES_AT_ONCE && !is_done {
-            let history = rows.try_next().await?;
-            is_done = history.is_none();
-            bytes += history.as_ref().map_or(0, UnparsedHistory::bytes);
-            histories.extend(history);
-        }
-        let followed = followed.clone();
-        tasks.extend(tokio::task::spawn_blocking(move || read(&histories, &followed)).await?);
+pub async fn round(ledger: &Ledger) -> anyhow::Result<bool> {
+    let mut db = ledger.worker().await?;
+    let mut db = store::begin(&mut db, Exclusion::OtherIndexers).await?;
+    let from = store::search::indexed_to(&mut db).await?;
+    let (mut stale, reached) = store::search::stale(&mut db, from, EVENTS_AT_ONCE).await?;
+    stale.extend(store::search::take_recounts(&mut db, RECOUNTS_AT_ONCE).await?);
+    stale.sort_unstable();
+    stale.dedup();
+    let has_work = !stale.is_empty();
+    // After the tasks are known, so that it has the move that they are recounted for.
+    let ledger_state = store::snapshot::of_keys(&mut db, &[]).await?.ledger;
+    let team = ledger.team.at(&mut db, ledger_state.team_revision, ledger_state.asked).await?;
+    let mut round = Round { stale, team, ..Round::default() };
+    while !round.stale.is_empty() {
+        round.index_some(&mut db).await?;
     }
-    drop(rows);
-    for (indexed, _) in &tasks {
-        if let Some(outdated) = counted.get(&indexed.task_id) {
-            changes.count(indexed.created_at, outdated, -1);
-        }
-        changes.count(indexed.created_at, &indexed.contribution, 1);
+    if has_work {
+        store::tallies::apply(&mut db, round.changes).await?;
+        store::search::advance(&mut db, reached).await?;
     }
-    let (indexed, follows): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
-    store::search::index(db, &indexed).await?;
-    Ok(follows.into_iter().flatten().filter(|id| !ids.contains(id)).collect())
+    db.commit().await?;
+    ledger.signals.indexed.send_replace(reached);
+    Ok(reached == from + EVENTS_AT_ONCE)
 }
 
-/// A task whose history is damaged keeps the terms and the counts that it had.
-fn read(histories: &[UnparsedHistory], followed: &HashSet<TaskId>) -> Vec<(Indexed, Option<TaskId>)> {
-    let mut tokenizer = Tokenizer::default();
-    let tasks = histories.iter().filter_map(|history| {
-        let events = history.parse().ok()?;
-        let (contribution, task) = Contribution::of(&events, followed.contains(&history.task_id));
-        let terms = tokenizer.terms_of(&task, &Record::from_events(&events));
-        let task_id = history.task_id.clone();
-        Some((Indexed { task_id, created_at: task.created_at, terms, contribution }, task.terms.follows))
-    });
-    tasks.collect()
+#[derive(Default)]
+struct Round {
+    stale: Vec<TaskId>,
+    team: Arc<Team>,
+    tokenizer: Tokenizer,
+    changes: Changes,
+    /// Not yet stored.
+    counted: Vec<(TaskId, Counted)>,
+    terms: Vec<Terms>,
+}
+
+/// What one task's events come to.
+#[derive(Default)]
+struct Reading {
+    counter: Counter,
+    record: Record,
+    text_bytes: usize,
+    /// It then keeps the terms and the counts that it had.
+    is_damaged: bool,
+}
+
+impl Reading {
+    fn take(&mut self, event: Option<Event>) {
+        self.is_damaged |= event.is_none();
+        let Some(mut event) = event.filter(|_| !self.is_damaged) else { return };
+        self.counter.take(&event);
+        event.entries.retain(|entry| {
+            self.text_bytes += entry.texts().into_iter().flatten().map(String::len).sum::<usize>();
+            self.text_bytes <= MAX_INDEXED_BYTES
+        });
+        self.record.apply(&event);
+    }
+}
+
+impl Round {
+    async fn index_some(&mut self, db: &mut PgConnection) -> anyhow::Result<()> {
+        let ids = self.stale.split_off(self.stale.len().saturating_sub(TASKS_AT_ONCE));
+        let stored = store::search::counted(db, &ids).await?;
+        let followed = store::tallies::followed(db, &ids).await?;
+        let mut events = store::events::histories(db, &ids);
+        let mut next = events.try_next().await?;
+        while let Some((id, _)) = next.as_ref() {
+            let id = id.clone();
+            let mut reading = Reading::default();
+            while let Some((_, event)) = next.take_if(|(own, _)| *own == id) {
+                reading.take(event);
+                next = events.try_next().await?;
+            }
+            if self.terms.iter().map(|task| task.terms.len()).sum::<usize>() > TERMS_AT_ONCE {
+                self.stale.push(id);
+            } else if !reading.is_damaged {
+                self.note(id, reading, &stored, &followed);
+            }
+        }
+        drop(events);
+        store::search::put_counted(db, &std::mem::take(&mut self.counted)).await?;
+        Ok(store::search::put_terms(db, &std::mem::take(&mut self.terms)).await?)
+    }
+
+    fn note(
+        &mut self,
+        task_id: TaskId,
+        reading: Reading,
+        stored: &HashMap<TaskId, Counted>,
+        followed: &HashSet<TaskId>,
+    ) {
+        let (contribution, task) = reading.counter.finish(followed.contains(&task_id));
+        let texts = || search::texts_of(&task, &reading.record);
+        let counted = Counted::new(contribution, search::digest(texts()), &Sight::onto(&task.participants, &self.team));
+        let stored = stored.get(&task_id);
+        if stored.is_none_or(|stored| stored.text_digest != counted.text_digest) {
+            let terms = self.tokenizer.terms(texts());
+            self.terms.push(Terms { task_id: task_id.clone(), created_at: task.created_at, terms });
+        }
+        // A follow-up changes the figures of the task that it follows, which ended before it and so cannot follow it.
+        task.terms.follows.iter().for_each(|id| crate::domain::push_new(&mut self.stale, id));
+        if stored != Some(&counted) {
+            stored.iter().for_each(|outdated| self.changes.count(task.created_at, outdated, -1));
+            self.changes.count(task.created_at, &counted, 1);
+            self.counted.push((task_id, counted));
+        }
+    }
 }

@@ -2,14 +2,16 @@
 
 use super::{ROUND_LIMIT, round};
 use crate::ledger::Ledger;
+use crate::ledger::health::RELAY;
 use crate::ledger::signals::Topic;
+use crate::store::feed::{Mark, News};
 use crate::store::{self, Exclusion};
+use sqlx::PgConnection;
 use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-/// How soon another replica's events are noticed. Polling needs no LISTEN, so it works through PgBouncer.
-const POLL: Duration = Duration::from_millis(100);
+const EVENTS_AT_ONCE: i64 = 2000;
 /// Under load, events gather for this long and are published together.
 const GATHER: Duration = Duration::from_millis(20);
 /// A round costs a commit, so the pause grows with the events in the last one, up to three times as long.
@@ -17,19 +19,25 @@ const BUSY_ROUND: i64 = 200;
 const VACUUM_AFTER_ROWS: i64 = 5000;
 
 pub async fn run(ledger: Ledger, stop: CancellationToken) {
-    let mut committed = ledger.signals.committed.subscribe();
+    let signals = &ledger.signals;
+    let mut committed = signals.committed.subscribe();
     let mut unvacuumed = 0;
     let forever = async {
         loop {
             let count = *committed.borrow_and_update();
-            let events = round("relay", ROUND_LIMIT, publish(&ledger, count, &mut unvacuumed)).await.unwrap_or(0);
+            let publishing = round(&ledger, RELAY, ROUND_LIMIT, publish(&ledger, count, &mut unvacuumed));
+            let Some(events) = publishing.await.filter(|events| *events < EVENTS_AT_ONCE) else { continue };
+            let head = ledger.window.head().position;
             let next_round = async {
                 sleep(GATHER * (1 + events / BUSY_ROUND).min(3) as u32).await;
-                let _ = tokio::time::timeout(POLL, committed.changed()).await;
+                tokio::select! {
+                    _ = committed.changed() => {}
+                    () = signals.next_pulse_with(|pulse| pulse.unpublished_since.is_some() || pulse.head != head) => {}
+                }
             };
             tokio::select! {
                 () = next_round => {}
-                () = ledger.signals.hurry.notified() => {}
+                () = signals.hurry.notified() => {}
             }
         }
     };
@@ -38,37 +46,48 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
 
 /// Gives the number of events published.
 async fn publish(ledger: &Ledger, committed: u64, unvacuumed: &mut i64) -> anyhow::Result<i64> {
-    // Keeps the team fresh on an idle replica, so that a revocation reaches its open streams.
-    ledger.team.current().await?;
     let signals = &ledger.signals;
     let mut db = ledger.worker().await?;
     let mut transaction = store::begin(&mut db, Exclusion::OtherRelays).await?;
-    let published = store::feed::publish(&mut transaction).await?;
+    let events = store::feed::publish(&mut transaction, EVENTS_AT_ONCE).await?;
     transaction.commit().await?;
-    ledger
-        .metrics
-        .outbox_lag_seconds
-        .set(published.oldest.map_or(0.0, |at| (ledger.now() - at).as_seconds_f64().max(0.0)));
-
-    // The head is read before the topics: whoever starts to listen later reads the database after that.
     let head = store::feed::head(&mut db).await?;
-    let before = signals.relayed.borrow().1;
-    let topics = signals.topics();
-    if head != before && !topics.is_empty() {
-        let watched: Vec<_> =
-            topics.into_iter().filter_map(|topic| if let Topic::Task(id) = topic { Some(id) } else { None }).collect();
-        let (tasks, roles) = store::feed::news(&mut db, (before.position, head.position), &watched).await?;
-        signals.wake(tasks.into_iter().map(Topic::Task).chain(roles.into_iter().map(Topic::Role)).chain([Topic::Feed]));
+    let has_moved = head != ledger.window.head();
+    if has_moved {
+        announce(ledger, &mut db, head).await?;
     }
-    signals.relayed.send_replace((committed, head));
-    if head != before {
+    let is_emptied = events < EVENTS_AT_ONCE;
+    signals.relayed.send_modify(|relayed| *relayed = (if is_emptied { committed } else { relayed.0 }, head));
+    if has_moved && signals.pulse.borrow().queued_to.is_some() {
         signals.deliveries_wanted.notify_one();
     }
-
-    *unvacuumed += published.events;
+    *unvacuumed += events;
     if *unvacuumed >= VACUUM_AFTER_ROWS {
         *unvacuumed = 0;
         store::feed::vacuum_outbox(&mut db).await?;
     }
-    Ok(published.events)
+    Ok(events)
+}
+
+/// Whoever starts to listen after `head` was read goes to the database after that, and so misses nothing.
+async fn announce(ledger: &Ledger, db: &mut PgConnection, head: Mark) -> anyhow::Result<()> {
+    let window = &ledger.window;
+    while window.head().position < head.position && (window.is_in_use() || ledger.signals.has_listeners()) {
+        let from = window.head().position;
+        let news = store::feed::news(db, (from, head.position.min(from + EVENTS_AT_ONCE))).await?;
+        if news.is_empty() {
+            break;
+        }
+        let topics = |entry: &News| {
+            Vec::from_iter(entry.roles().map(Topic::Role).chain([Topic::Task(entry.row.task_id.clone())]))
+        };
+        ledger.signals.wake(news.iter().flat_map(topics));
+        window.extend(news, &ledger.team.current().await?);
+    }
+    // Nobody is waiting, or the feed has gone back.
+    if window.head() != head {
+        window.skip_to(head);
+        ledger.signals.wake_all();
+    }
+    Ok(())
 }

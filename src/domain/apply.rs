@@ -10,6 +10,9 @@ use super::team::Caller;
 use super::terms::Term;
 use super::{Time, push_new};
 
+/// Of a task's recorded commits, and of its submitted ones.
+const COMMITS_WATCHED: usize = 100;
+
 impl Task {
     pub fn replay<'a>(events: impl IntoIterator<Item = &'a Event>) -> Task {
         let mut task = Task::default();
@@ -64,6 +67,7 @@ impl Task {
         self.bulk_kib += event.size_kib();
         self.apply_change(event);
         self.count_entries(event);
+        self.watch_commits(event);
         if event.human {
             self.note_human(event);
         }
@@ -220,6 +224,7 @@ impl Task {
         use Attention::*;
         self.phase = phase;
         self.result = Some(result.clone());
+        result.commits().iter().for_each(|hash| push_new(&mut self.submitted_commits, hash));
         self.contributed = true;
         self.clear(&[HandoffNotAllowed, SlaBreached, FailingEvidence, DeployedWithoutResult]);
     }
@@ -387,6 +392,15 @@ impl Task {
         }
         let dropped = event.retired.iter().filter(|retirement| retirement.how == Retired::Dropped);
         self.dropped_criteria.extend(dropped.map(|retirement| retirement.id.clone()));
+    }
+
+    fn watch_commits(&mut self, event: &Event) {
+        let kept = if self.has_ended() { 0 } else { COMMITS_WATCHED };
+        let recorded = &mut self.recorded_commits;
+        recorded.extend(event.entries.iter().filter_map(|entry| entry.commit().map(|hash| (entry.id.clone(), hash))));
+        recorded.retain(|(id, _)| !event.retired.iter().any(|retirement| retirement.id == *id));
+        recorded.drain(..recorded.len().saturating_sub(kept));
+        self.submitted_commits.drain(..self.submitted_commits.len().saturating_sub(kept));
     }
 
     fn wind_clocks(&mut self, event: &Event, before: Option<(Turn, RoleName)>, awaited_dependencies: bool) {

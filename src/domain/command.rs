@@ -229,7 +229,7 @@ pub struct Creation {
     #[schemars(with = "Option<Vec<Line>>", length(max = 64))]
     pub required_jobs: Option<Vec<String>>,
     /// 0 is the most urgent; 2 by default.
-    #[schemars(range(max = 4))]
+    #[schemars(range(max = super::terms::LOWEST_PRIORITY))]
     pub priority: Option<u8>,
     /// Names and values to filter by.
     #[schemars(with = "Option<BTreeMap<String, Line>>", extend("maxProperties" = 64))]

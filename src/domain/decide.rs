@@ -150,17 +150,19 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
     if !(keep && rewrites) {
         return Decision { task: None, events: vec![], needs_tick: false, reply };
     }
-    let needs_tick = draft.events.iter().any(|(event, _)| needs_tick(event, &draft.task));
+    let needs_tick = draft.events.iter().any(|(event, _)| needs_tick(event, &draft.task, world.facts));
     Decision { task: Some(draft.task), events: draft.events, needs_tick, reply }
 }
 
-fn needs_tick(event: &Event, task: &Task) -> bool {
+fn needs_tick(event: &Event, task: &Task, facts: &Facts) -> bool {
     use Change::*;
     // CI may have deployed the commit before it was recorded. A deployment older than the task does not count.
     let records_commit = event.seq > 1 && event.entries.iter().any(|entry| entry.commit().is_some());
     records_commit
         || match event.change {
-            Created(_) | Amended { .. } => !task.open_dependencies.is_empty() || task.phase == State::AwaitingCi,
+            // One that is open and has ended was canceled.
+            Created(_) => task.open_dependencies.iter().flat_map(|id| facts.named.of(id)).any(Task::has_ended),
+            Amended { .. } => !task.open_dependencies.is_empty() || task.phase == State::AwaitingCi,
             // A job may have been lost already.
             ResultHeld(_) => true,
             // An escalated child outlives a parent that an agent canceled, but only until the human has looked.

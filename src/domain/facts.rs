@@ -1,9 +1,9 @@
 //! What a command needs to know beyond its task. It declares the need, and the ledger loads it.
 
 use super::Time;
-use super::command::{ActionScope, Command, Creation};
+use super::command::{BeginAction, Command, Creation};
 use super::event::Event;
-use super::evidence::{Evidence, places_in};
+use super::evidence::{Evidence, commit_prefix, places_in};
 use super::names::{Project, RoleName, TaskId};
 use super::record::{Outcome, Record};
 use super::task::{Task, commits_in};
@@ -122,11 +122,28 @@ impl Facts {
     }
 }
 
+/// Something that tasks share. A write that read one fails if another has changed it meanwhile.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Subject {
+    /// All the links between tasks. Otherwise A→B and B→A would both pass their cycle checks.
+    Links,
+    /// What CI has said about the commits with this prefix.
+    Commit(String),
+    /// What is deployed there.
+    Place(String),
+    Lock(String),
+    Action(String),
+}
+
+impl Subject {
+    pub fn commit(hash: &str) -> Subject {
+        Subject::Commit(commit_prefix(hash).into())
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Needs {
-    /// It ties tasks together, and so must run with no other write under way. Otherwise A→B and B→A would both pass
-    /// their cycle checks.
-    pub runs_alone: bool,
+    pub changes: Vec<Subject>,
     /// It adds entries. The digests of its task's entries, which are read with the row, keep it from doubling one.
     pub digests: bool,
     pub records: Vec<TaskId>,
@@ -142,8 +159,6 @@ pub struct Needs {
     /// For each of these, how deep its children nest.
     pub levels_below: Vec<TaskId>,
     pub commits: Vec<String>,
-    /// Tasks whose recorded commits are wanted too, once their records are loaded.
-    pub recorded_commits: Vec<TaskId>,
     /// Places where something may be deployed.
     pub places: Vec<String>,
     /// The keys of actions that must happen once in a whole project.
@@ -156,12 +171,18 @@ pub struct Needs {
 impl Needs {
     /// Whether anything must be read beyond the task's own row.
     pub fn takes_queries(&self) -> bool {
-        *self != Needs { runs_alone: self.runs_alone, digests: self.digests, ..Needs::default() }
+        *self != Needs { digests: self.digests, ..Needs::default() }
+    }
+
+    /// Whether it changes something shared that `other` reads or changes.
+    pub fn disturbs(&self, other: &Needs) -> bool {
+        let is_read = |subject: &Subject| *subject == Subject::Links && !other.ancestors.is_empty();
+        self.changes.iter().any(|subject| other.changes.contains(subject) || is_read(subject))
     }
 
     pub fn add(&mut self, more: Needs) {
         let Needs {
-            runs_alone,
+            changes,
             digests,
             records,
             named,
@@ -171,13 +192,12 @@ impl Needs {
             ancestors,
             levels_below,
             commits,
-            recorded_commits,
             places,
             shared_actions,
             failing_subscriptions,
             locks,
         } = more;
-        self.runs_alone |= runs_alone;
+        self.changes.extend(changes);
         self.digests |= digests;
         self.records.extend(records);
         self.named.extend(named);
@@ -187,19 +207,20 @@ impl Needs {
         self.ancestors.extend(ancestors);
         self.levels_below.extend(levels_below);
         self.commits.extend(commits);
-        self.recorded_commits.extend(recorded_commits);
         self.places.extend(places);
         self.shared_actions.extend(shared_actions);
         self.failing_subscriptions.extend(failing_subscriptions);
         self.locks.extend(locks);
     }
 
-    fn to_link(id: &TaskId, sent: &Creation) -> Needs {
+    fn to_link(id: &TaskId, sent: &Creation, is_new: bool) -> Needs {
         if sent.linked_tasks().next().is_none() {
             return Needs::default();
         }
+        // A new task that only waits, or is only waited for, cannot be part of a cycle.
+        let may_close_cycle = !is_new || (sent.parent.is_some() && sent.depends_on.is_some());
         Needs {
-            runs_alone: true,
+            changes: Vec::from_iter(may_close_cycle.then_some(Subject::Links)),
             named: sent.linked_tasks().cloned().collect(),
             waiters: sent.parent.iter().chain([id]).cloned().collect(),
             ancestors: sent.parent.iter().cloned().collect(),
@@ -214,56 +235,61 @@ impl Command {
     pub fn needs(&self, id: &TaskId, task: Option<&Task>) -> Needs {
         let own = || vec![id.clone()];
         let own_if = |wanted: bool| if wanted { own() } else { vec![] };
-        let result_commits = || task.iter().flat_map(|task| &task.result).flat_map(|result| result.commits()).collect();
+        let result_commits = || task.iter().flat_map(|task| &task.result).flat_map(|result| result.commits());
         let nothing = Needs::default();
         match self {
             Command::Create(creation) => Needs {
                 digests: true,
                 records: creation.parent.iter().chain(&creation.follows).cloned().collect(),
-                ..Needs::to_link(id, creation)
+                ..Needs::to_link(id, creation, true)
             },
             Command::Reopen(ended, _) => Needs {
                 digests: true,
                 records: vec![ended.clone()],
-                ..Needs::to_link(id, &Creation { follows: Some(ended.clone()), ..Creation::default() })
+                ..Needs::to_link(id, &Creation { follows: Some(ended.clone()), ..Creation::default() }, true)
             },
             Command::Amend(amendment) => Needs {
                 digests: true,
                 records: own_if(
                     amendment.terms.packet.lists.acceptance.is_some() || !amendment.drop_acceptance.is_empty(),
                 ),
-                ..Needs::to_link(id, &amendment.terms)
+                ..Needs::to_link(id, &amendment.terms, false)
             },
             Command::Offer(_) | Command::Reassign(_) | Command::Attach { .. } => Needs { digests: true, ..nothing },
             Command::Record(additions) => {
                 Needs { digests: true, records: own_if(additions.settles_entries()), ..nothing }
             }
             Command::Block(block) => match &block.on_task {
-                Some(blocker) => Needs { runs_alone: true, named: vec![blocker.clone()], waiters: own(), ..nothing },
+                Some(blocker) => {
+                    Needs { changes: vec![Subject::Links], named: vec![blocker.clone()], waiters: own(), ..nothing }
+                }
                 None => nothing,
             },
             Command::SubmitResult(result) => {
                 Needs { children: own(), commits: commits_in(&result.artifacts), ..nothing }
             }
             Command::Retest(retest) if retest.passed => Needs {
-                commits: result_commits(),
+                commits: result_commits().collect(),
                 places: retest.tested.iter().flat_map(|tested| places_in(&tested.text())).collect(),
                 ..nothing
             },
             Command::Resume(resume) => Needs { records: own_if(resume.already_in.is_some()), ..nothing },
-            Command::BeginAction(action) if action.scope == Some(ActionScope::Project) => {
-                Needs { runs_alone: true, records: own(), shared_actions: vec![action.key.clone()], ..nothing }
-            }
-            Command::BeginAction(_) => Needs { records: own(), ..nothing },
-            Command::FinishAction(key, _) => Needs { records: own(), shared_actions: vec![key.clone()], ..nothing },
-            Command::Lock(lock) => Needs { runs_alone: true, locks: lock.resources.clone(), ..nothing },
+            Command::BeginAction(BeginAction { key, .. }) | Command::FinishAction(key, _) => Needs {
+                changes: vec![Subject::Action(key.clone())],
+                records: own(),
+                shared_actions: vec![key.clone()],
+                ..nothing
+            },
+            Command::Lock(lock) => Needs {
+                changes: lock.resources.iter().cloned().map(Subject::Lock).collect(),
+                locks: lock.resources.clone(),
+                ..nothing
+            },
             Command::Tick => Needs {
                 linked: task.into_iter().flat_map(Task::watched_tasks).cloned().collect(),
                 children: own(),
-                records: own(),
-                recorded_commits: own(),
                 failing_subscriptions: own(),
-                commits: result_commits(),
+                commits: task.into_iter().flat_map(Task::unsubmitted_commits).chain(result_commits()).collect(),
                 ..nothing
             },
             Command::Accept(_)

@@ -64,3 +64,6 @@ impl PartCounts {
         Part::VARIANTS.iter().map(|part| self.of(*part)).sum()
     }
 }
+
+/// A count costs what it counts, and nobody needs to know by how much a queue is past this.
+pub const MOST_COUNTED: i64 = 1000;

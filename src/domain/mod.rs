@@ -27,7 +27,7 @@ pub mod projects;
 pub mod record;
 pub mod refusal;
 pub mod removal;
-mod room;
+pub mod room;
 pub mod scope;
 pub mod search;
 pub mod secrets;

@@ -2,7 +2,7 @@
 
 use super::names::{Project, RoleName};
 use super::refusal::Result;
-use super::team::{ADMIN, Role, Team, unknown_role};
+use super::team::{ADMIN, Role, RoleKind, Team, unknown_role};
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -43,9 +43,24 @@ impl Team {
         listed.any(|listed| listed == target || (*listed == "*" && self.share_project(sender, target)))
     }
 
+    /// The workers that [`Team::lists_target`] holds for.
+    pub fn targets_of<'a>(&'a self, sender: &RoleName) -> impl Iterator<Item = &'a RoleName> + use<'a> {
+        self.reached_by(sender, self.role(sender).can_handoff_to.iter().any(|listed| *listed == "*"))
+    }
+
     /// The roles that `name` may be told of, and may bring into a task: its project's, and those that it lists.
-    pub fn known_to<'a>(&'a self, name: &'a RoleName) -> impl Iterator<Item = &'a RoleName> {
-        self.workers().filter(move |other| self.knows(name, other))
+    pub fn known_to<'a>(&'a self, name: &RoleName) -> impl Iterator<Item = &'a RoleName> + use<'a> {
+        self.reached_by(name, true)
+    }
+
+    fn reached_by<'a>(&'a self, name: &RoleName, whole_project: bool) -> impl Iterator<Item = &'a RoleName> + use<'a> {
+        let listed = &self.role(name).can_handoff_to;
+        let own = self.bound_of(name);
+        let reached = self.roles.iter().filter(move |(other, role)| {
+            let shares_project = own.is_none_or(|own| own == role.project()) || **other == ADMIN;
+            role.kind != RoleKind::Ci && ((whole_project && shares_project) || listed.contains(other))
+        });
+        reached.map(|(other, _)| other)
     }
 
     fn knows(&self, name: &RoleName, other: &RoleName) -> bool {

@@ -11,6 +11,7 @@ use super::task::{Offer, Submission, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 use strum::VariantArray;
 
@@ -264,9 +265,10 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn from_events<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
+    /// Events that are given, not lent, are freed one by one.
+    pub fn from_events(events: impl IntoIterator<Item = impl Borrow<Event>>) -> Self {
         let mut record = Record::default();
-        events.into_iter().for_each(|event| record.apply(event));
+        events.into_iter().for_each(|event| record.apply(event.borrow()));
         record
     }
 
@@ -427,10 +429,10 @@ pub struct EntryLists {
     pub acceptance: Vec<Entry>,
 }
 
-impl<'a> FromIterator<&'a Filed> for EntryLists {
-    fn from_iter<I: IntoIterator<Item = &'a Filed>>(entries: I) -> Self {
+impl FromIterator<Filed> for EntryLists {
+    fn from_iter<I: IntoIterator<Item = Filed>>(entries: I) -> Self {
         let mut lists = EntryLists::default();
-        for Filed { entry, .. } in entries {
+        for Filed { entry, .. } in entries.into_iter().filter(|filed| filed.retired.is_none()) {
             let list = match entry.kind() {
                 Kind::Fact => &mut lists.known_facts,
                 Kind::Hypothesis => &mut lists.hypotheses,
@@ -440,7 +442,7 @@ impl<'a> FromIterator<&'a Filed> for EntryLists {
                 Kind::Artifact => &mut lists.artifacts,
                 Kind::Criterion => &mut lists.acceptance,
             };
-            list.push(entry.clone());
+            list.push(entry);
         }
         lists
     }

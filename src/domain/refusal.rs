@@ -120,6 +120,7 @@ impl Code {
             task: None,
             fault: None,
             absent_task: None,
+            heavy_kib: None,
         }
     }
 }
@@ -147,6 +148,9 @@ pub struct Refusal {
     /// The id that named no task.
     #[serde(skip)]
     pub absent_task: Option<Box<TaskId>>,
+    /// How much the work must load, if it was only put off for being large.
+    #[serde(skip)]
+    pub heavy_kib: Option<u32>,
 }
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;

@@ -12,6 +12,7 @@ use super::wording::{Editor, Worded};
 use regex::{Captures, Regex, RegexBuilder, bytes};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
@@ -170,16 +171,22 @@ pub fn redact_copies(event: &mut Event, redactor: &mut Redactor, is_follow_up: b
 /// What an erased task said first, by which copies of it are known in other tasks.
 #[derive(Default)]
 pub struct Originals {
-    texts: HashSet<String>,
+    /// Their SHA-256, since a task can be too large to hold twice.
+    texts: HashSet<[u8; 32]>,
     labels: HashSet<(String, String)>,
+}
+
+fn hashed(text: &str) -> [u8; 32] {
+    Sha256::digest(text).into()
 }
 
 impl Originals {
     /// Takes everything out of one of the task's own events.
     pub fn take_from(&mut self, event: &mut Event) {
         let own = event.entries.iter().filter(|entry| entry.inherited_from.is_none());
-        self.texts.extend(own.flat_map(|entry| [&entry.statement, &entry.reference]).flatten().cloned());
-        self.texts.extend(aims_in(event).into_iter().map(|aim| aim.clone()));
+        self.texts
+            .extend(own.flat_map(|entry| [&entry.statement, &entry.reference]).flatten().map(|text| hashed(text)));
+        self.texts.extend(aims_in(event).into_iter().map(|aim| hashed(aim)));
         self.labels.extend(labels_in(event).map(std::mem::take).into_iter().flatten());
         event.reword(&mut Eraser);
         event.sentiment = None;
@@ -191,7 +198,7 @@ impl Originals {
     /// A copied entry keeps its id, since others refer to it. Only a follow-up inherits labels and aims.
     pub fn erase_copies(&self, event: &mut Event, is_follow_up: bool) {
         let repeats = |entry: &Entry| {
-            [&entry.statement, &entry.reference].into_iter().flatten().any(|text| self.texts.contains(text))
+            [&entry.statement, &entry.reference].into_iter().flatten().any(|text| self.texts.contains(&hashed(text)))
         };
         for entry in event.entries.iter_mut().filter(|entry| is_copy(entry) && repeats(entry)) {
             let is_artifact = entry.reference.is_some();
@@ -202,7 +209,7 @@ impl Originals {
         if !is_follow_up {
             return;
         }
-        aims_in(event).into_iter().filter(|aim| self.texts.contains(*aim)).for_each(|aim| Eraser.edit(aim));
+        aims_in(event).into_iter().filter(|aim| self.texts.contains(&hashed(aim))).for_each(|aim| Eraser.edit(aim));
         if let Some(labels) = labels_in(event) {
             labels.retain(|key, value| !self.labels.contains(&(key.clone(), value.clone())));
         }

@@ -17,7 +17,7 @@ const RESERVE_KIB: u32 = 4 * 1024;
 const SPARE_ENTRIES: usize = 1000;
 const SPARE_KIB: usize = 4 * 1024;
 
-fn json_bytes(value: &impl Serialize) -> usize {
+pub fn json_bytes(value: &impl Serialize) -> usize {
     struct Counter(usize);
     impl std::io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {

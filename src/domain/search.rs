@@ -5,7 +5,7 @@ use super::task::Task;
 use rust_stemmers::{Algorithm, Stemmer};
 use std::collections::HashMap;
 
-const MAX_INDEXED_BYTES: usize = 4 << 20;
+pub const MAX_INDEXED_BYTES: usize = 4 << 20;
 /// These bound a search's cost. Past them, every pair of characters must match.
 const LONGEST_LOOSE_RUN: usize = 32;
 const MOST_LOOSE_RUNS: usize = 8;
@@ -72,7 +72,7 @@ impl Default for Tokenizer {
 }
 
 impl Tokenizer {
-    fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
+    pub fn terms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Vec<i64> {
         let mut terms = Vec::with_capacity(256);
         let mut word = String::new();
         let mut before = None;
@@ -96,18 +96,23 @@ impl Tokenizer {
         terms.dedup();
         terms
     }
+}
 
-    /// A task is found by its goals, its live record, its answers and its result; not by messages.
-    pub fn terms_of(&mut self, task: &Task, record: &Record) -> Vec<i64> {
-        let entries = record.live().flat_map(|filed| filed.entry.texts().into_iter().flatten());
-        let exchanges = record.exchanges.iter().flat_map(|exchange| exchange.answer.iter().chain([&exchange.question]));
-        let result = task
-            .result
-            .iter()
-            .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
-        let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
-        let mut left = MAX_INDEXED_BYTES;
-        let fits = |text: &&String| left.checked_sub(text.len()).inspect(|rest| left = *rest).is_some();
-        self.terms(goals.chain(result).chain(entries).chain(exchanges).take_while(fits).map(String::as_str))
-    }
+/// A task is found by its goals, its live record, its answers and its result; not by messages.
+pub fn texts_of<'a>(task: &'a Task, record: &'a Record) -> impl Iterator<Item = &'a str> {
+    let entries = record.live().flat_map(|filed| filed.entry.texts().into_iter().flatten());
+    let exchanges = record.exchanges.iter().flat_map(|exchange| exchange.answer.iter().chain([&exchange.question]));
+    let result = task
+        .result
+        .iter()
+        .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
+    let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
+    let mut left = MAX_INDEXED_BYTES;
+    let fits = move |text: &&String| left.checked_sub(text.len()).inspect(|rest| left = *rest).is_some();
+    goals.chain(result).chain(entries).chain(exchanges).take_while(fits).map(String::as_str)
+}
+
+/// Tells whether the terms must be made again, which most steps of a task do not need.
+pub fn digest<'a>(texts: impl Iterator<Item = &'a str>) -> i64 {
+    texts.fold(1, |digest, text| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), digest)) as i64
 }

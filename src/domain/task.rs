@@ -1,6 +1,6 @@
 //! A task's current state: the part that every command needs, whose size does not grow with the record.
 
-use super::evidence::commit_of;
+use super::evidence::{commit_of, same_commit};
 use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Sentiment};
 use super::record::{EntryCounts, Kind};
@@ -142,6 +142,11 @@ pub struct Task {
     /// A human has let it go on past a hop limit, so the depth of its children counts from here.
     #[serde(skip_serializing_if = "is_default")]
     pub restarts_depth: bool,
+    /// While it is live: the newest commits in its record, each after its entry's id, and those of its results.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recorded_commits: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub submitted_commits: Vec<String>,
     /// The size of its history, each event's rounded up.
     #[serde(skip_serializing_if = "is_default")]
     pub bulk_kib: u32,
@@ -538,6 +543,12 @@ impl Task {
     pub fn criteria_ids(&self) -> impl Iterator<Item = String> {
         let all = (1..=self.entry_counts.of(Kind::Criterion)).map(|number| Kind::Criterion.id(number));
         all.filter(|id| !self.dropped_criteria.contains(id))
+    }
+
+    /// The commits whose deployment would be news, since no result has named them.
+    pub fn unsubmitted_commits(&self) -> Vec<String> {
+        let is_submitted = |hash: &String| self.submitted_commits.iter().any(|sent| same_commit(sent, hash));
+        self.recorded_commits.iter().map(|(_, hash)| hash.clone()).filter(|hash| !is_submitted(hash)).collect()
     }
 
     pub fn links(&self) -> Vec<Link> {

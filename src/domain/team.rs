@@ -7,9 +7,11 @@ use super::refusal::{Code, Refusal, Result};
 use super::scope::Scope;
 use super::text::{Name, Text, closest, excerpt};
 use super::visibility::Visibility;
+use imbl::ordmap::DiffItem;
+use imbl::{HashMap, OrdMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 /// The built-in human role, and the id of the token that the server is started with.
@@ -108,9 +110,13 @@ impl Default for Role {
 }
 
 impl Role {
-    /// The settings that live tasks' timers depend on.
-    pub fn timing(&self) -> impl PartialEq + use<> {
-        (self.lease_seconds, self.respond_within_seconds, self.finish_within_seconds, self.on_stall.clone())
+    /// Whether a timer that was set under `old` could now be too late. One that fires early is harmless.
+    pub fn hastens(&self, old: &Role) -> bool {
+        let sla = |role: &Role| role.finish_within_seconds.unwrap_or(u32::MAX);
+        self.lease_seconds < old.lease_seconds
+            || self.respond_within_seconds < old.respond_within_seconds
+            || sla(self) < sla(old)
+            || self.on_stall != old.on_stall
     }
 
     pub fn refers_to(&self, name: &RoleName) -> bool {
@@ -168,16 +174,16 @@ pub struct ToolMeaning {
     pub resource: Option<String>,
 }
 
-/// Everything that the admin sets, as of one revision.
+/// Everything that the admin sets, as of one revision. Its maps share what they have not changed, so a copy costs nothing.
 #[derive(Debug, Clone, Default)]
 pub struct Team {
     pub revision: i64,
-    pub roles: BTreeMap<RoleName, Role>,
-    pub scopes: BTreeMap<(ScopeKind, String), Scope>,
+    pub roles: OrdMap<RoleName, Role>,
+    pub scopes: OrdMap<(ScopeKind, String), Scope>,
     /// The project whose team file may change each scope.
-    pub scope_projects: BTreeMap<(ScopeKind, String), Project>,
-    pub tools: BTreeMap<Project, BTreeMap<String, ToolMeaning>>,
-    pub tokens: HashMap<String, Token>,
+    pub scope_projects: OrdMap<(ScopeKind, String), Project>,
+    pub tools: OrdMap<Project, BTreeMap<String, ToolMeaning>>,
+    pub tokens: OrdMap<String, Token>,
     /// Token ids by the SHA-256 of their secret.
     pub token_ids: HashMap<Vec<u8>, String>,
     pub gate_secrets: HashMap<RoleName, String>,
@@ -188,6 +194,12 @@ impl Team {
     pub fn role(&self, name: &RoleName) -> &Role {
         static DEFAULTS: LazyLock<Role> = LazyLock::new(Role::default);
         self.roles.get(name).unwrap_or(&DEFAULTS)
+    }
+
+    /// Whether a caller may have lost its token or its sight of a task since `before`.
+    pub fn takes_from(&self, before: &Team) -> bool {
+        let is_revocation = |change| !matches!(change, DiffItem::Add(..));
+        !self.roles.ptr_eq(&before.roles) || before.tokens.diff(&self.tokens).any(is_revocation)
     }
 
     /// The roles that can take part in a task.
@@ -226,8 +238,9 @@ impl Team {
             return Err(Refusal::invalid("The built-in role `admin` must keep `kind: human` and `project: default`."));
         }
         for (name, role) in &self.roles {
-            let can_rule =
-                |other: &&RoleName| self.role(other).kind == RoleKind::Human && self.share_project(name, other);
+            let can_rule = |other: &&RoleName| {
+                **other == ADMIN || (self.role(other).kind == RoleKind::Human && self.share_project(name, other))
+            };
             if !can_rule(&&role.escalate_to) {
                 let humans = self.workers().filter(can_rule);
                 let detail = format!(

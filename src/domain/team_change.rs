@@ -118,7 +118,7 @@ impl Team {
         let mut compare = |setting: String, from: Value, to: Value| {
             differences.extend((from != to).then_some(Difference { setting, from, to }));
         };
-        for (name, role) in &self.roles {
+        for (name, role) in self.roles.iter().filter(|(name, role)| before.roles.get(*name) != Some(role)) {
             let Some(old) = before.roles.get(name).map(|old| json!(old)) else {
                 compare(format!("roles.{name}"), Value::Null, json!({"project": role.project, "kind": role.kind}));
                 continue;

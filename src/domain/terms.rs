@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use strum::VariantArray;
 
 pub const DEFAULT_PRIORITY: u8 = 2;
+pub const LOWEST_PRIORITY: u8 = 4;
 pub const DEFAULT_EVIDENCE: [&str; 2] = [COMMIT, TEST_REPORT];
 
 /// What a task is created with, and `amend` changes.

@@ -4,9 +4,9 @@ use super::event::{Change, Event};
 use super::names::{Project, RoleName, TaskId};
 use super::projects::placing;
 use super::task::{Attention, Flag, Task};
-use super::team::{ADMIN, RoleKind, Team};
+use super::team::{ADMIN, Role, RoleKind, Team};
 use super::terms::Terms;
-use std::collections::BTreeSet;
+use imbl::OrdMap;
 
 /// Stands in for the id of a linked task that the reader may not see. No task can have this id.
 pub const HIDDEN: &str = "(hidden)";
@@ -14,18 +14,47 @@ pub const HIDDEN: &str = "(hidden)";
 #[derive(Debug, Clone, PartialEq)]
 pub enum Visibility {
     All,
-    /// The tasks that any of this project's roles takes part in.
-    Project(Project, BTreeSet<RoleName>),
+    /// The tasks that any of this project's roles takes part in. It has all the roles, to tell which those are.
+    Project(Project, OrdMap<RoleName, Role>),
     /// The tasks that this role takes part in.
     TasksOf(RoleName),
     Nothing,
 }
 
+/// What all the callers that see the same tasks have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Sight {
+    All,
+    Project(Project),
+    TasksOf(RoleName),
+    Nothing,
+}
+
+impl Sight {
+    /// Those that see a task with these participants.
+    pub fn onto(participants: &[RoleName], team: &Team) -> Vec<Sight> {
+        let projects = team.projects_of(participants).into_iter().cloned().map(Sight::Project);
+        participants.iter().cloned().map(Sight::TasksOf).chain(projects).chain([Sight::All]).collect()
+    }
+}
+
+fn is_member(role: &RoleName, project: &Project, roles: &OrdMap<RoleName, Role>) -> bool {
+    roles.get(role).is_some_and(|role| role.project() == project)
+}
+
 impl Visibility {
+    pub fn sight(&self) -> Sight {
+        match self {
+            Visibility::All => Sight::All,
+            Visibility::Project(project, _) => Sight::Project(project.clone()),
+            Visibility::TasksOf(role) => Sight::TasksOf(role.clone()),
+            Visibility::Nothing => Sight::Nothing,
+        }
+    }
     pub fn of(name: &RoleName, team: &Team) -> Visibility {
         let role = team.role(name);
         let whole_project = || match team.bound_of(name) {
-            Some(project) => Visibility::Project(project.clone(), team.members(project)),
+            Some(project) => Visibility::Project(project.clone(), team.roles.clone()),
             None => Visibility::All,
         };
         match role.kind {
@@ -39,7 +68,9 @@ impl Visibility {
     pub fn admits(&self, task: &Task) -> bool {
         match self {
             Visibility::All => true,
-            Visibility::Project(_, members) => placing(&task.participants).any(|role| members.contains(role)),
+            Visibility::Project(project, roles) => {
+                placing(&task.participants).any(|role| is_member(role, project, roles))
+            }
             Visibility::TasksOf(role) => task.has_participant(role),
             Visibility::Nothing => false,
         }
@@ -49,7 +80,7 @@ impl Visibility {
     pub fn admits_all_of(&self, role: &RoleName) -> bool {
         match self {
             Visibility::All => true,
-            Visibility::Project(_, members) => members.contains(role) && *role != ADMIN,
+            Visibility::Project(project, roles) => is_member(role, project, roles) && *role != ADMIN,
             Visibility::TasksOf(own) => own == role,
             Visibility::Nothing => false,
         }

@@ -2,6 +2,6 @@
 
 pub mod a2a;
 pub mod board;
-mod http;
+pub mod http;
 pub mod mcp;
 pub mod rest;

@@ -43,6 +43,11 @@ struct Postmaster {
 impl Postgres {
     /// Starts the cluster kept in `data_folder`, making it if need be. Blocks until it is ready.
     pub fn start(data_folder: &Path) -> Result<Postgres> {
+        Self::start_with(data_folder, vec![])
+    }
+
+    /// `settings` are like `name=value`, and override the usual ones.
+    pub fn start_with(data_folder: &Path, settings: Vec<String>) -> Result<Postgres> {
         make_private_folder(data_folder)?;
         let lock = File::create(data_folder.join("lock"))
             .with_context(|| format!("cannot write in {}", data_folder.display()))?;
@@ -51,12 +56,12 @@ impl Postgres {
             "another taskledger is using {}; stop it, or set TASKLEDGER_DATA_DIR",
             data_folder.display()
         );
-        Self::start_in(Some(data_folder.join("postgres")), Some(lock))
+        Self::start_in(Some(data_folder.join("postgres")), Some(lock), settings)
     }
 
     /// A cluster whose data is deleted when it stops.
     pub fn scratch() -> Result<Postgres> {
-        Self::start_in(None, None)
+        Self::start_in(None, None, vec![])
     }
 
     pub fn exists_in(data_folder: &Path) -> bool {
@@ -71,7 +76,7 @@ impl Postgres {
         Some(options(Path::new(pid_file.lines().nth(4)?)))
     }
 
-    fn start_in(home: Option<PathBuf>, folder_lock: Option<File>) -> Result<Postgres> {
+    fn start_in(home: Option<PathBuf>, folder_lock: Option<File>, settings: Vec<String>) -> Result<Postgres> {
         let is_scratch = home.is_none();
         let launcher = Launcher::new(home)?;
         let data = launcher.home.join("data");
@@ -80,11 +85,12 @@ impl Postgres {
         if major.is_none() {
             initialise(&launcher, &binaries, is_scratch)?;
         }
-        let child = run(&launcher, &binaries)?;
+        let child = run(&launcher, &binaries, &settings)?;
         let postmaster = Arc::new(Mutex::new(Postmaster { pid: Some(pid_of(&child)), is_stopping: false }));
         let socket_folder = launcher.socket_folder.clone();
         let supervised = (postmaster.clone(), binaries.clone());
-        let supervisor = Some(thread::spawn(move || supervise(launcher, supervised.1, child, &supervised.0)));
+        let supervisor =
+            Some(thread::spawn(move || supervise(launcher, supervised.1, &settings, child, &supervised.0)));
         Ok(Postgres {
             options: options(&socket_folder),
             binaries,
@@ -142,12 +148,12 @@ fn initialise(launcher: &Launcher, binaries: &Binaries, is_scratch: bool) -> Res
     Ok(File::open(&launcher.home)?.sync_all()?)
 }
 
-fn run(launcher: &Launcher, binaries: &Binaries) -> Result<Child> {
+fn run(launcher: &Launcher, binaries: &Binaries, settings: &[String]) -> Result<Child> {
     let mut command = launcher.command(&binaries.program("postgres"), "data", launcher.claim_log()?)?;
     let mut child = command
         .arg("-k")
         .arg(&launcher.socket_folder)
-        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        .args(SETTINGS.into_iter().chain(settings.iter().map(String::as_str)).flat_map(|setting| ["-c", setting]))
         .spawn()?;
     drop(command);
     let pid = child.id().to_string();
@@ -167,7 +173,13 @@ fn run(launcher: &Launcher, binaries: &Binaries) -> Result<Child> {
 }
 
 /// PostgreSQL restarts its own backends after a crash. This covers the death of the postmaster.
-fn supervise(launcher: Launcher, binaries: Binaries, mut child: Child, postmaster: &Mutex<Postmaster>) {
+fn supervise(
+    launcher: Launcher,
+    binaries: Binaries,
+    settings: &[String],
+    mut child: Child,
+    postmaster: &Mutex<Postmaster>,
+) {
     loop {
         let status = child.wait();
         let mut postmaster = postmaster.lock().unwrap();
@@ -176,7 +188,7 @@ fn supervise(launcher: Launcher, binaries: Binaries, mut child: Child, postmaste
             return;
         }
         tracing::error!(?status, "PostgreSQL stopped, and is being restarted");
-        match run(&launcher, &binaries) {
+        match run(&launcher, &binaries, settings) {
             Ok(restarted) => (postmaster.pid, child) = (Some(pid_of(&restarted)), restarted),
             Err(error) => {
                 tracing::error!("{error:#}");

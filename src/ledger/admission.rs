@@ -1,7 +1,8 @@
 //! Bounds the work under way, in all and for each token, so that overload sheds and one runaway cannot starve the rest.
 
 use super::Call;
-use crate::domain::refusal::{Code, Result};
+use crate::domain::refusal::{Code, Refusal, Result};
+use crate::heavy::Crowded;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,6 +27,12 @@ impl Default for Admission {
     }
 }
 
+impl From<Crowded> for Refusal {
+    fn from(_: Crowded) -> Refusal {
+        Code::Unavailable.because("The ledger is overloaded, and changed nothing. Try again shortly.")
+    }
+}
+
 impl Admission {
     /// Call before reading the body. The permit goes back when the call ends, or starts to wait.
     pub async fn admit(&self, call: &Call, body_bytes: usize) -> Result<()> {
@@ -42,9 +49,7 @@ impl Admission {
             Some([own.acquire_many_owned(units).await.ok()?, all.clone().acquire_many_owned(units).await.ok()?])
         };
         let permit = tokio::time::timeout(QUEUE_TIME, both).await.ok().flatten();
-        let permit = permit.ok_or_else(|| {
-            Code::Unavailable.because("The ledger is overloaded, and changed nothing. Try again shortly.")
-        })?;
+        let permit = permit.ok_or(Crowded)?;
         *call.permit.lock().unwrap() = Some(permit);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Commands decided one after another, each on the state that those before it left.
 
+use super::facts::Grounds;
 use super::writer::{Executed, Job};
 use super::{Clock, first_reply, unauthenticated};
 use crate::domain::Time;
@@ -8,81 +9,77 @@ use crate::domain::facts::Facts;
 use crate::domain::names::TaskId;
 use crate::domain::team::{Caller, Team};
 use crate::store;
-use crate::store::changes::{TaskChange, Written};
+use crate::store::changes::{TaskChange, Write};
+use crate::store::guards::Guards;
 use crate::store::replies::StoredReply;
 use crate::store::snapshot::{LedgerState, Snapshot, TaskRow};
 use sqlx::PgConnection;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-/// Decided, and not yet written.
 pub(super) struct Batch {
     pub executed: Vec<Executed>,
     pub changes: Vec<TaskChange>,
-    pub ledger: LedgerState,
-    /// The time of the decisions, before a test's or the demo's clock shifts it to `now`.
-    pub real_now: Time,
-    /// Every command succeeds and rewrites its task, so no answer rests on a row or a key that the write does not check.
-    pub is_checked_by_its_write: bool,
+    pub guards: Guards,
+    ledger: LedgerState,
     replies: Vec<StoredReply>,
     team: Arc<Team>,
     now: Time,
 }
 
 impl Batch {
-    pub fn decide(jobs: &[Job], snapshot: Snapshot, facts: Facts, team: Arc<Team>, clock: &Clock) -> Batch {
+    pub fn decide(jobs: &[Arc<Job>], snapshot: Snapshot, grounds: Grounds, team: Arc<Team>, clock: &Clock) -> Batch {
         let Snapshot { ledger, tasks, digests, replies } = snapshot;
-        let real_now = ledger.now();
-        let now = clock.shifted(real_now);
+        let Grounds { facts, guards, linked_to } = grounds;
+        let now = clock.shifted(ledger.now());
         let replayed = replies.len();
         let facts = Facts { digests, ..facts };
-        let mut deciding =
-            Deciding { untouched: tasks, changes: BTreeMap::new(), facts, replies, successful_writes: 0 };
+        let mut deciding = Deciding { untouched: tasks, changes: BTreeMap::new(), facts, replies };
         let executed = jobs.iter().map(|job| deciding.decide(job, &team, now)).collect();
-        let with_digests = |(id, change): (&TaskId, Box<TaskChange>)| TaskChange {
-            digests: deciding.facts.digests.remove(id),
-            ..*change
-        };
-        Batch {
-            executed,
-            changes: deciding.changes.into_iter().map(with_digests).collect(),
-            ledger,
-            real_now,
-            is_checked_by_its_write: deciding.successful_writes == jobs.len(),
-            replies: deciding.replies.split_off(replayed),
-            team,
-            now,
+        let Deciding { mut changes, mut facts, mut replies, .. } = deciding;
+        if !changes.is_empty() {
+            for row in linked_to {
+                changes.entry(row.task.id.clone()).or_insert_with(|| Box::new(TaskChange::touching(row)));
+            }
         }
-    }
-
-    pub fn writes_nothing(&self) -> bool {
-        self.changes.is_empty() && self.replies.is_empty()
+        let with_digests =
+            |(id, change): (_, Box<TaskChange>)| TaskChange { digests: facts.digests.remove(&id), ..*change };
+        let changes = changes.into_iter().map(with_digests).collect();
+        Batch { executed, changes, guards, ledger, replies: replies.split_off(replayed), team, now }
     }
 
     pub fn takes_more_statements(&self) -> bool {
         self.changes.iter().any(TaskChange::takes_more_statements)
     }
 
-    pub async fn write(&self, db: &mut PgConnection) -> sqlx::Result<Written> {
-        if self.writes_nothing() {
-            return Ok(Written::default());
+    /// `jobs` are those that it was decided for.
+    pub async fn write(&mut self, db: &mut PgConnection, jobs: &[Arc<Job>]) -> sqlx::Result<()> {
+        let Batch { executed, changes, guards, ledger, replies, team, now } = self;
+        if changes.is_empty() && replies.is_empty() {
+            return Ok(());
         }
-        store::changes::write(db, &self.changes, &self.replies, &self.team, self.now, self.ledger.epoch).await
+        let paid_ticks = &Vec::from_iter(jobs.iter().flat_map(|job| &job.pays).copied());
+        let write = Write { changes, replies, paid_ticks, since: ledger, guards, team, now: *now };
+        for (tick, cause) in store::changes::write(db, write).await? {
+            let mut outcomes = jobs.iter().zip(executed.iter_mut());
+            let causing = outcomes.find(|(job, executed)| job.request.task_id == cause && executed.stirs_others);
+            causing.expect("a command caused it").1.owed.push(tick);
+        }
+        Ok(())
     }
 }
 
 /// What the commands so far have left.
-struct Deciding<'a> {
+struct Deciding {
     untouched: HashMap<TaskId, TaskRow>,
     /// In id order, so that two writers take rows in the same order.
-    changes: BTreeMap<&'a TaskId, Box<TaskChange>>,
+    changes: BTreeMap<TaskId, Box<TaskChange>>,
     facts: Facts,
     replies: Vec<StoredReply>,
-    successful_writes: usize,
 }
 
-impl<'a> Deciding<'a> {
-    fn decide(&mut self, job: &'a Job, team: &Team, now: Time) -> Executed {
+impl Deciding {
+    fn decide(&mut self, job: &Job, team: &Team, now: Time) -> Executed {
         // By the team as this snapshot has it, so that nothing is written with a token just revoked.
         let caller = match &job.seat {
             Some(seat) => team.caller_in(seat, now),
@@ -93,16 +90,15 @@ impl<'a> Deciding<'a> {
         let current = self.changes.get(id).map(|change| &change.after).or_else(|| Some(&self.untouched.get(id)?.task));
         let found = job.request.command.creates() || current.is_some_and(|task| caller.visibility.admits(task));
         if let Some(first) = first_reply(job.key.filter(|_| found), &self.replies) {
-            return Executed { reply: first.map_err(Halt::Refused), left_ticks: false };
+            return Executed::with(first.map_err(Halt::Refused));
         }
         let Decision { task, events, needs_tick, reply } =
             decide(current, &job.request, &caller, World { team, facts: &self.facts, now });
         if let (Some(key), Ok(answer)) = (job.key, &reply) {
             self.replies.push(StoredReply::new(key, answer));
         }
-        let Some(after) = task else { return Executed { reply, left_ticks: false } };
-        self.successful_writes += usize::from(reply.is_ok());
-        let left_ticks = needs_tick || after.stirs_links(current);
+        let Some(after) = task else { return Executed::with(reply) };
+        let stirs_others = needs_tick || after.stirs_links(current);
         events.iter().for_each(|(event, _)| self.facts.absorb(event));
         let change = match self.changes.remove(id) {
             Some(mut earlier) => {
@@ -111,7 +107,7 @@ impl<'a> Deciding<'a> {
             }
             None => TaskChange { before: self.untouched.remove(id), after, events, digests: None, needs_tick },
         };
-        self.changes.insert(id, Box::new(change));
-        Executed { reply, left_ticks }
+        self.changes.insert(id.clone(), Box::new(change));
+        Executed { stirs_others, ..Executed::with(reply) }
     }
 }

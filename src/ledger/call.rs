@@ -60,6 +60,7 @@ impl Call {
     /// For a request that goes on to wait or to stream, and so no longer counts as work under way.
     pub fn give_back_permit(&self) {
         *self.permit.lock().unwrap() = None;
+        crate::heavy::give_back_turn();
     }
 
     /// Takes the key quoted or bare.

@@ -1,6 +1,7 @@
 //! Sending a caller's command to the writer, and what can go on around that: a gate, or a refusal that changes another task.
 
-use super::{Call, Ledger, ticks, writer};
+use super::writer::{self, Job};
+use super::{Call, Ledger, ticks};
 use crate::domain::decide::{Answer, GateVerdict, Halt, Request};
 use crate::domain::packet::Packet;
 use crate::domain::refusal::{Code, Result};
@@ -12,10 +13,9 @@ pub async fn execute(ledger: &Ledger, call: &Call, request: Request) -> Result<A
     request.command.check_form()?;
     let mut request = Arc::new(Request { traceparent: call.traceparent.clone(), ..request });
     loop {
-        let executed = writer::submit(ledger, request.clone(), Some(call.caller.seat.clone()), call.key()).await;
-        if executed.left_ticks {
-            ticks::settle(ledger).await;
-        }
+        let job = Job::new(request.clone(), Some(call.caller.seat.clone()), call.key());
+        let executed = writer::submit(ledger, job).await;
+        ticks::settle(ledger, executed.owed).await;
         match executed.reply {
             Ok(answer) => return Ok(answer),
             Err(Halt::Refused(refusal)) => {

@@ -20,6 +20,7 @@ pub struct Metrics {
     pub deliveries: Family<Labels<1>, Counter>,
     pub escalations: Counter,
     waiting_clients: Gauge,
+    job_unfinished_seconds: Family<Labels<1>, Gauge<f64, AtomicU64>>,
     registry: Registry,
 }
 
@@ -61,7 +62,7 @@ impl Default for Metrics {
             outbox_lag_seconds: add(
                 r,
                 "outbox_lag_seconds",
-                "Age of the oldest event in the relay's last round",
+                "Age of the oldest event that is not yet in the feed",
                 Gauge::default(),
             ),
             deliveries: add(
@@ -72,6 +73,12 @@ impl Default for Metrics {
             ),
             escalations: add(r, "escalations", "Tasks escalated to a human", Counter::default()),
             waiting_clients: add(r, "waiting_clients", "Long polls and streams that are open", Gauge::default()),
+            job_unfinished_seconds: add(
+                r,
+                "job_unfinished_seconds",
+                "How long a background job has been trying to finish a round",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -82,7 +89,10 @@ impl Metrics {
         self.requests.get_or_create(&[("operation", operation), ("outcome", refused.map_or("ok", Into::into))]).inc();
         self.request_seconds.get_or_create(&[("operation", operation)]).observe(seconds);
     }
-    pub fn render(&self, waiting_clients: usize) -> String {
+    pub(super) fn render(&self, waiting_clients: usize, unfinished: Vec<(&'static str, chrono::TimeDelta)>) -> String {
+        for (job, time) in unfinished {
+            self.job_unfinished_seconds.get_or_create(&[("job", job)]).set(time.as_seconds_f64());
+        }
         self.waiting_clients.set(waiting_clients as i64);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a String cannot fail");

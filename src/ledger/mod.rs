@@ -6,10 +6,10 @@ mod batch;
 mod call;
 pub mod commands;
 mod facts;
+pub mod health;
 pub mod metrics;
 mod pasted;
 mod queue;
-mod recent;
 pub mod removal;
 pub mod sessions;
 pub mod sightings;
@@ -18,6 +18,7 @@ mod team_cache;
 pub mod ticks;
 mod transaction;
 mod wait;
+pub mod window;
 pub mod writer;
 
 pub use call::{Call, Upload, random_secret};
@@ -89,7 +90,7 @@ impl Clock {
         self.0.fetch_add(by.num_milliseconds(), Ordering::Relaxed);
     }
 
-    fn shifted(&self, real: Time) -> Time {
+    pub fn shifted(&self, real: Time) -> Time {
         real + TimeDelta::milliseconds(self.0.load(Ordering::Relaxed))
     }
 }
@@ -102,6 +103,8 @@ pub struct Shared {
     pub settings: Settings,
     pub metrics: metrics::Metrics,
     pub signals: signals::Signals,
+    pub window: window::Window,
+    pub health: health::Health,
     pub outbound: Outbound,
     pub team: team_cache::TeamCache,
     pub admission: admission::Admission,
@@ -115,8 +118,7 @@ pub struct Shared {
     own_url: String,
     sightings: sightings::Sightings,
     queue: queue::Queue,
-    recent: recent::Recent,
-    settling: tokio::sync::Mutex<()>,
+    heavy_tick: tokio::sync::Mutex<()>,
     /// Files' pieces take turns, so that uploads and downloads leave the connections to everything else.
     moving_piece: tokio::sync::Mutex<()>,
 }
@@ -141,14 +143,15 @@ impl Ledger {
             signals: signals::Signals::default(),
             outbound: Outbound::new(settings.webhook_allow.clone()),
             draining: CancellationToken::new(),
-            readers: store::pool(database, 6),
+            readers: store::pool(database, 8),
             team: team_cache::TeamCache::new(workers.clone(), &settings.admin_token),
             workers,
             queue: queue::Queue::default(),
-            recent: recent::Recent::default(),
+            window: window::Window::default(),
+            health: health::Health::default(),
             admission: admission::Admission::default(),
             being_claimed: Mutex::default(),
-            settling: Default::default(),
+            heavy_tick: Default::default(),
             moving_piece: Default::default(),
             settings,
         }));
@@ -156,6 +159,7 @@ impl Ledger {
         ledger.signals.committed.send_replace(1);
         let head = store::feed::head(&mut *ledger.worker().await?).await?;
         ledger.signals.relayed.send_replace((0, head));
+        ledger.window.skip_to(head);
         ledger.team.current().await?;
         if ledger.settings.telemetry.is_some() {
             store::traces::start(&mut *ledger.worker().await?).await?;
@@ -178,6 +182,15 @@ impl Ledger {
     pub async fn check_ready(&self) -> Result<()> {
         store::team::revision(&mut *self.reader().await?).await?;
         Ok(())
+    }
+
+    /// Long polls and streams.
+    pub fn waiting_clients(&self) -> usize {
+        self.signals.listener_count() + self.window.follower_count()
+    }
+
+    pub fn render_metrics(&self) -> String {
+        self.metrics.render(self.waiting_clients(), self.health.unfinished(self.now()))
     }
 
     pub async fn authenticate(&self, bearer: Option<&str>, instance: Option<&str>) -> Result<Call> {
@@ -213,8 +226,9 @@ impl Ledger {
         self.team.current().await?.caller_in(seat, self.now()).ok_or_else(unauthenticated)
     }
 
+    /// Boxed, or a waiting request would keep room for the making of a connection.
     pub async fn reader(&self) -> Result<PoolConnection<Postgres>> {
-        Ok(self.readers.acquire().await?)
+        Ok(Box::pin(self.readers.acquire()).await?)
     }
 
     pub async fn worker(&self) -> sqlx::Result<PoolConnection<Postgres>> {
@@ -225,6 +239,14 @@ impl Ledger {
 /// The database's own words go to the log, never to the caller.
 impl From<sqlx::Error> for Refusal {
     fn from(error: sqlx::Error) -> Refusal {
+        if let Some(too_heavy) = store::too_heavy(&error) {
+            let mut refusal = Refusal::from(crate::heavy::Crowded);
+            refusal.heavy_kib = Some(too_heavy.kib);
+            return refusal;
+        }
+        if store::is_read_only(&error) {
+            store::renew_connections();
+        }
         let class = error.as_database_error().and_then(|error| Some(error.code()?.get(..2)?.to_owned()));
         match (class.as_deref(), &error) {
             (Some("22"), _) => {

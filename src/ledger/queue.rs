@@ -1,6 +1,6 @@
 //! Commands waiting for a writer, and how they are formed into batches.
 
-use super::writer::Job;
+use super::writer::Queued;
 use std::time::Duration;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::sleep;
@@ -10,8 +10,8 @@ const MAX_BATCH: usize = 128;
 const GATHERING_LIMIT: Duration = Duration::from_millis(5);
 
 pub(super) struct Queue {
-    pub sender: mpsc::Sender<Job>,
-    receiver: Mutex<mpsc::Receiver<Job>>,
+    pub sender: mpsc::Sender<Queued>,
+    receiver: Mutex<mpsc::Receiver<Queued>>,
     /// How many commands the writers are working on.
     in_flight: watch::Sender<usize>,
 }
@@ -26,7 +26,7 @@ impl Default for Queue {
 impl Queue {
     /// Takes what is waiting, at once if no other batch is under way, so a lone request is never delayed. Otherwise it lets
     /// a batch as large as that one build up: most of a small transaction's cost is the same as a large one's.
-    pub async fn gather(&self, jobs: &mut Vec<Job>) -> InFlight<'_> {
+    pub async fn gather(&self, jobs: &mut Vec<Queued>) -> InFlight<'_> {
         let mut receiver = self.receiver.lock().await;
         receiver.recv_many(jobs, MAX_BATCH).await;
         let mut in_flight = self.in_flight.subscribe();

@@ -1,7 +1,7 @@
 //! Redaction, erasure and retention: finding everywhere that a task's text went.
 //!
 //! A task and its heirs change in one transaction. Files and stored replies, which can be large, are edited with no task
-//! locked. Each step can be repeated, so a call that failed is finished by sending it again.
+//! locked. Each step can be repeated, so a call that failed is finished by sending it again. All of it must run aside.
 
 use super::Ledger;
 use crate::domain::Time;
@@ -16,11 +16,12 @@ use crate::domain::task::Task;
 use crate::domain::team::{Caller, Team};
 use crate::domain::visibility::Visibility;
 use crate::domain::wording::{Editor, Worded};
-use crate::store::changes::TaskChange;
-use crate::store::snapshot::TaskRow;
+use crate::store::changes::{TaskChange, Write};
+use crate::store::events::history;
+use crate::store::removal::Edited;
+use crate::store::snapshot::{LedgerState, TaskRow};
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
-use futures_util::TryStreamExt;
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 use std::collections::BTreeSet;
@@ -37,16 +38,24 @@ struct Family<'a> {
     team: Arc<Team>,
     actor: &'a Caller,
     now: Time,
-    epoch: i64,
+    ledger: LedgerState,
 }
 
 impl<'a> Family<'a> {
     /// No task can gain an heir while `db` lasts.
     async fn lock(ledger: &Ledger, db: &mut PgConnection, id: &TaskId, actor: &'a Caller) -> Result<Family<'a>> {
         store::tasks::get(db, &actor.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))?;
-        let heirs = store::removal::heirs(db, id).await?;
-        let ids: Vec<_> = [id].into_iter().chain(&heirs).collect();
-        store::tasks::lock(db, &ids).await?;
+        let mut ids = vec![id.clone()];
+        // Only a task that is locked is sure to gain no more.
+        loop {
+            store::tasks::lock(db, &Vec::from_iter(&ids)).await?;
+            let heirs = store::removal::heirs(db, id).await?;
+            if heirs.len() < ids.len() {
+                break;
+            }
+            ids.splice(1.., heirs);
+        }
+        let ids = Vec::from_iter(&ids);
         let mut snapshot = store::snapshot::read(db, &ids, &[], &[]).await?;
         let team = ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
         let rows = ids.iter().filter_map(|id| snapshot.tasks.remove(*id)).collect();
@@ -55,7 +64,7 @@ impl<'a> Family<'a> {
             team,
             actor,
             now: ledger.settings.clock.shifted(snapshot.ledger.now()),
-            epoch: snapshot.ledger.epoch,
+            ledger: snapshot.ledger,
         })
     }
 
@@ -91,31 +100,21 @@ impl<'a> Family<'a> {
         Ok(ids)
     }
 
-    async fn store(
-        &self,
-        db: &mut PgConnection,
-        row: &TaskRow,
-        before: &[Event],
-        after: &[Event],
-        note: Change,
-    ) -> Result<()> {
-        let (task, event) = removal::conclude(&row.task, after, note, self.actor, self.now);
-        let change = TaskChange {
-            before: Some(row.clone()),
-            after: task,
-            events: vec![(event, vec![])],
-            digests: None,
-            needs_tick: false,
+    async fn store(&self, db: &mut PgConnection, row: &TaskRow, edited: Edited, note: Change) -> Result<()> {
+        let (after, event) = removal::conclude(&row.task, &edited.events, note, self.actor, self.now);
+        let change = TaskChange { after, events: vec![(event, vec![])], ..TaskChange::touching(row.clone()) };
+        store::removal::rewrite(db, &change, edited).await?;
+        let write = Write {
+            changes: &[change],
+            replies: &[],
+            paid_ticks: &[],
+            since: &self.ledger,
+            guards: &Default::default(),
+            team: &self.team,
+            now: self.now,
         };
-        store::removal::rewrite(db, &change, before, after).await?;
-        store::changes::write(db, &[change], &[], &self.team, self.now, self.epoch).await?;
-        Ok(())
+        Ok(store::changes::write(db, write).await.map(drop)?)
     }
-}
-
-async fn history(db: &mut PgConnection, id: &TaskId) -> Result<Vec<Event>> {
-    let history = store::events::histories(db, std::slice::from_ref(id)).try_next().await?;
-    Ok(history.map(|history| history.parse()).transpose()?.unwrap_or_default())
 }
 
 /// What a redaction found, in the tasks that the person may see.
@@ -133,40 +132,37 @@ pub async fn redact(
     id: &TaskId,
     Redaction { text, mut reason, commit }: Redaction,
 ) -> Result<Found> {
-    // The pattern for a long text takes a while to build.
-    let mut redactor = tokio::task::spawn_blocking(move || Redactor::of(&text)).await.expect("it does not panic")?;
+    let mut redactor = Redactor::of(&text)?;
     redactor.clone().edit(&mut reason);
     let mut actor = actor.clone();
     actor.seat.instance.reword(&mut redactor.clone());
     // Files come first, so that the history can say that something was redacted when it was only in one.
     let in_files = redact_files(ledger, &actor, id, &mut redactor).await?;
     let mut connection = ledger.reader().await?;
-    let mut db = store::begin(&mut connection, Exclusion::SpanningWrites).await?;
+    let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
     let family = Family::lock(ledger, &mut db, id, &actor).await?;
     let mut found = Found::default();
     let mut subjects = Vec::new();
     for row in &family.rows {
         let task = &row.task;
-        let before = history(&mut db, &task.id).await?;
-        let mut after = before.clone();
+        let events = history(&mut db, &task.id).await?;
         let count = redactor.replaced;
         let is_seen = actor.visibility.admits(task);
-        if is_seen {
-            after.reword(&mut redactor);
+        let edited = if is_seen {
             let also = commit.as_deref().and_then(hash_in).filter(|_| task.id == *id);
-            subjects.extend(family.redact_reports(&mut db, task, &before, also, &mut redactor).await?);
+            subjects.extend(family.redact_reports(&mut db, task, &events, also, &mut redactor).await?);
             subjects.push(task.id.to_string());
+            Edited::of(events, |event| {
+                found.sources.extend(sources_in(event, &redactor).filter(|_| task.id == *id));
+                event.reword(&mut redactor);
+            })
         } else {
             let mut uncounted = redactor.clone();
-            let is_follow_up = task.terms.follows.is_some();
-            after.iter_mut().for_each(|event| removal::redact_copies(event, &mut uncounted, is_follow_up));
-        }
-        if after != before || redactor.replaced > count || in_files.contains(&task.id) {
-            family.store(&mut db, row, &before, &after, Change::Redacted { reason: reason.clone() }).await?;
+            Edited::of(events, |event| removal::redact_copies(event, &mut uncounted, task.terms.follows.is_some()))
+        };
+        if edited.differs() || redactor.replaced > count || in_files.contains(&task.id) {
+            family.store(&mut db, row, edited, Change::Redacted { reason: reason.clone() }).await?;
             found.tasks.extend(is_seen.then(|| task.id.clone()));
-        }
-        if task.id == *id {
-            found.sources = sources_of_edits(&before, &after);
         }
     }
     db.commit().await?;
@@ -176,9 +172,15 @@ pub async fn redact(
     Ok(found)
 }
 
-fn sources_of_edits(before: &[Event], after: &[Event]) -> BTreeSet<TaskId> {
-    let entries = before.iter().zip(after).flat_map(|(old, new)| old.entries.iter().zip(&new.entries));
-    entries.filter(|(old, new)| old != new).filter_map(|(old, _)| old.inherited_from.clone()).collect()
+/// The tasks that its entries with the text were copied from.
+fn sources_in(event: &Event, redactor: &Redactor) -> impl Iterator<Item = TaskId> {
+    let mut counter = redactor.clone();
+    event.entries.iter().filter_map(move |entry| {
+        let source = entry.inherited_from.clone()?;
+        let count = counter.replaced;
+        entry.clone().reword(&mut counter);
+        (counter.replaced > count).then_some(source)
+    })
 }
 
 /// Gives the tasks whose files had the text.
@@ -208,22 +210,16 @@ async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Red
     let mut db = store::begin(connection, Exclusion::Nobody).await?;
     let mut bytes = store::attachments::whole(&mut db, id).await?;
     let Some(old) = store::attachments::get(&mut db, id).await? else { return Ok(()) };
-    let mut editor = redactor.clone();
     let mut new = old.clone();
-    let editing = tokio::task::spawn_blocking(move || {
-        let count = editor.replaced;
-        editor.edit_file(&mut bytes, new.is_text());
-        if editor.replaced > count {
-            let mut lines = Lines::default();
-            lines.feed(&bytes, true, |_, _| {});
-            let sha256 = hex::encode(Sha256::digest(&bytes));
-            new = Attachment { size: bytes.len() as u64, sha256, lines: new.lines.map(|_| lines.count), ..new };
-        }
-        editor.edit(&mut new.name);
-        (editor, new, bytes)
-    });
-    let (editor, new, bytes) = editing.await.expect("editing does not panic");
-    *redactor = editor;
+    let count = redactor.replaced;
+    redactor.edit_file(&mut bytes, new.is_text());
+    if redactor.replaced > count {
+        let mut lines = Lines::default();
+        lines.feed(&bytes, true, |_, _| {});
+        let sha256 = hex::encode(Sha256::digest(&bytes));
+        new = Attachment { size: bytes.len() as u64, sha256, lines: new.lines.map(|_| lines.count), ..new };
+    }
+    redactor.edit(&mut new.name);
     if new.sha256 != old.sha256 {
         store::attachments::replace_pieces(&mut db, id, &bytes).await?;
     }
@@ -241,7 +237,7 @@ pub async fn erase(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
 /// Gives the ids of the task and of the reports that were erased.
 async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<String>> {
     let mut connection = ledger.reader().await?;
-    let mut db = store::begin(&mut connection, Exclusion::SpanningWrites).await?;
+    let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
     let family = Family::lock(ledger, &mut db, id, actor).await?;
     let (own, heirs) = family.rows.split_first().expect("it was found");
     permit::may_erase(&own.task)?;
@@ -250,18 +246,15 @@ async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<
         return Ok(subjects);
     }
     let mut originals = Originals::default();
-    let before = history(&mut db, id).await?;
-    let mut after = before.clone();
-    after.iter_mut().for_each(|event| originals.take_from(event));
-    family.store(&mut db, own, &before, &after, Change::Erased).await?;
-    let commits = family.commits(&mut db, &own.task, &before).await?;
+    let events = history(&mut db, id).await?;
+    let commits = family.commits(&mut db, &own.task, &events).await?;
+    family.store(&mut db, own, Edited::of(events, |event| originals.take_from(event)), Change::Erased).await?;
     for row in heirs {
-        let before = history(&mut db, &row.task.id).await?;
-        let mut after = before.clone();
-        after.iter_mut().for_each(|event| originals.erase_copies(event, row.task.terms.follows.is_some()));
-        if after != before {
+        let events = history(&mut db, &row.task.id).await?;
+        let edited = Edited::of(events, |event| originals.erase_copies(event, row.task.terms.follows.is_some()));
+        if edited.differs() {
             let reason = "A task that it copied from was erased.".into();
-            family.store(&mut db, row, &before, &after, Change::Redacted { reason }).await?;
+            family.store(&mut db, row, edited, Change::Redacted { reason }).await?;
         }
     }
     for commit in commits {
@@ -286,6 +279,7 @@ async fn finish(ledger: &Ledger, subjects: &[String], editor: &mut (impl Editor 
     store::removal::reword_replies(&mut db, subjects, editor).await?;
     db.commit().await?;
     drop(connection);
+    crate::heavy::give_back_turn();
     ledger.signals.index_is_current(INDEX_PATIENCE).await;
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use crate::domain::names::{RoleName, TaskId};
 use crate::store::feed::Mark;
+use crate::store::pulse::Pulse;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,7 +10,6 @@ use tokio::sync::{Notify, watch};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
-    Feed,
     Task(TaskId),
     Role(RoleName),
 }
@@ -20,6 +20,8 @@ pub struct Signals {
     pub committed: watch::Sender<u64>,
     /// How many of those the relay has published, and the feed's head as it then stood.
     pub relayed: watch::Sender<(u64, Mark)>,
+    /// What the database has for the background to do, a few times a second.
+    pub pulse: watch::Sender<Pulse>,
     /// A reader is waiting for the relay.
     pub hurry: Notify,
     pub deliveries_wanted: Notify,
@@ -67,6 +69,12 @@ impl Signals {
         self.catch_up(&self.indexed, &self.index_wanted, patience).await
     }
 
+    pub fn hurry_index(&self) {
+        if *self.indexed.borrow() < self.relayed.borrow().1.position {
+            self.index_wanted.notify_one();
+        }
+    }
+
     pub async fn deliveries_are_queued(&self, patience: Duration) {
         self.catch_up(&self.queued, &self.deliveries_wanted, patience).await
     }
@@ -80,11 +88,21 @@ impl Signals {
         }
     }
 
-    pub fn topics(&self) -> Vec<Topic> {
-        self.topics.lock().unwrap().keys().cloned().collect()
+    /// Waits for a pulse that is yet to be taken.
+    pub async fn next_pulse_with(&self, has_work: impl Fn(&Pulse) -> bool) {
+        let mut pulses = self.pulse.subscribe();
+        while pulses.changed().await.is_ok() && !has_work(&pulses.borrow()) {}
     }
 
-    pub fn listener_count(&self) -> usize {
+    pub fn has_listeners(&self) -> bool {
+        !self.topics.lock().unwrap().is_empty()
+    }
+
+    pub fn wake_all(&self) {
+        self.topics.lock().unwrap().values().for_each(|channel| channel.signal.send_replace(()));
+    }
+
+    pub(super) fn listener_count(&self) -> usize {
         self.topics.lock().unwrap().values().map(|channel| channel.signal.receiver_count()).sum()
     }
 

@@ -15,24 +15,32 @@ const MAX_AGE: Duration = Duration::from_millis(500);
 
 pub struct TeamCache {
     team: watch::Sender<Arc<Team>>,
-    /// When the team was last known to be current.
-    checked: Mutex<Option<Instant>>,
+    times: Mutex<Times>,
     refreshing: tokio::sync::Mutex<()>,
     pool: PgPool,
     admin_token_sha256: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Times {
+    /// The team was current at some moment after this.
+    checked: Option<Instant>,
+    /// Its revision had been committed before this.
+    loaded: Option<Instant>,
 }
 
 impl TeamCache {
     pub(super) fn new(pool: PgPool, admin_token: &str) -> Self {
         TeamCache {
             team: Default::default(),
-            checked: Mutex::default(),
+            times: Mutex::default(),
             refreshing: Default::default(),
             pool,
             admin_token_sha256: Sha256::digest(admin_token).to_vec(),
         }
     }
 
+    /// Those that can take something from a caller. A new token cannot.
     pub(super) fn changes(&self) -> watch::Receiver<Arc<Team>> {
         self.team.subscribe()
     }
@@ -43,7 +51,7 @@ impl TeamCache {
 
     /// The team as it was at some time at or after `moment`.
     pub async fn since(&self, moment: Instant) -> Result<Arc<Team>> {
-        let cached = || (*self.checked.lock().unwrap() >= Some(moment)).then(|| self.team.borrow().clone());
+        let cached = || (self.times.lock().unwrap().checked >= Some(moment)).then(|| self.team.borrow().clone());
         if let Some(team) = cached() {
             return Ok(team);
         }
@@ -62,19 +70,29 @@ impl TeamCache {
     }
 
     /// The team, given that the database had `revision` at some moment after `asked`.
-    pub(super) async fn at(&self, db: &mut PgConnection, revision: i64, asked: Instant) -> sqlx::Result<Arc<Team>> {
-        let mut team = self.team.borrow().clone();
-        if team.revision != revision || team.token_ids.is_empty() {
-            team = Arc::new(self.with_admin_token(store::team::load(db).await?));
+    pub async fn at(&self, db: &mut PgConnection, revision: i64, asked: Instant) -> sqlx::Result<Arc<Team>> {
+        let (known, loaded) = {
+            let times = self.times.lock().unwrap();
+            (self.team.borrow().clone(), times.loaded)
+        };
+        // As when a failover has lost the last commits.
+        let has_gone_back = loaded.is_none_or(|loaded| asked > loaded && revision < known.revision);
+        let mut team = Arc::clone(&known);
+        if has_gone_back {
+            team = Arc::new(self.with_admin_token(store::team::load(db, None).await?));
+        } else if revision > known.revision {
+            team = Arc::new(store::team::load(db, Some(&*known)).await?);
         }
-        let mut checked = self.checked.lock().unwrap();
-        // Two loads can finish out of order, and the one that was asked for later is the newer.
-        if *checked < Some(asked) {
-            *checked = Some(asked);
-            if !Arc::ptr_eq(&self.team.borrow(), &team) {
-                self.team.send_replace(team.clone());
+        let mut times = self.times.lock().unwrap();
+        times.checked = times.checked.max(Some(asked));
+        self.team.send_if_modified(|held| {
+            // Two loads can finish out of order.
+            let is_newer = has_gone_back || team.revision > held.revision.max(known.revision);
+            if is_newer {
+                times.loaded = Some(Instant::now());
             }
-        }
+            is_newer && team.takes_from(std::mem::replace(held, team.clone()).as_ref())
+        });
         Ok(team)
     }
 

@@ -1,84 +1,114 @@
 //! Ticking the tasks whose timers are due, or that something outside them has left a tick pending for.
 
-use super::{Ledger, writer};
+use super::Ledger;
+use super::writer::{self, Job};
 use crate::domain::command::Command;
 use crate::domain::decide::{Halt, Request};
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Code, Result};
+use crate::store::ticks::PendingTick;
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
 use futures_util::future::join_all;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::time::timeout;
+use std::time::{Duration, Instant};
+use tokio::time::{sleep, timeout};
 
-const TICKS_AT_ONCE: i64 = 128;
+/// Few, since callers' commands share their batch.
+const TICKS_AT_ONCE: usize = 32;
 /// A task that cannot be ticked is tried again after this long, in case it has been mended.
 const RETRY_AFTER: TimeDelta = TimeDelta::minutes(5);
 
-/// Fires the timers that are due, and applies what other tasks' changes and CI's news have left owing.
+/// Tasks to tick, each with the pending ticks that this settles.
+type Due = BTreeMap<TaskId, Vec<i64>>;
+
+fn due_for(pending: impl IntoIterator<Item = PendingTick>) -> Due {
+    let mut due = Due::new();
+    pending.into_iter().for_each(|tick| due.entry(tick.task_id).or_default().push(tick.id));
+    due
+}
+
 pub async fn catch_up(ledger: &Ledger) -> Result<()> {
-    loop {
-        let mut db = ledger.worker().await?;
-        let now = ledger.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.ledger.now());
-        let due = store::ticks::timers_due(&mut db, now, TICKS_AT_ONCE).await?;
-        if store::evidence::has_silent_job(&mut db, now).await? {
-            let mut db = store::begin(&mut db, Exclusion::Nobody).await?;
-            for commit in store::evidence::lose_silent_jobs(&mut db, now, TICKS_AT_ONCE).await? {
-                store::ticks::add_for_commit(&mut db, &commit).await?;
-            }
-            db.commit().await?;
-        }
-        drop(db);
-        tick(ledger, &due).await?;
-        // By turns, so that a backlog of one kind does not make the other late.
-        if !settle_some(ledger).await? && due.len() < TICKS_AT_ONCE as usize {
-            return Ok(());
-        }
-    }
+    while round(ledger).await? {}
+    Ok(())
 }
 
-/// Lets a caller see its write's consequences at once. They are durable, so the timers would apply them anyway.
-pub(super) async fn settle(ledger: &Ledger) {
+/// Some of each kind of work, so that a backlog of one does not make the others late. True if there was any.
+pub async fn round(ledger: &Ledger) -> Result<bool> {
+    let limit = TICKS_AT_ONCE as i64;
+    let mut db = ledger.worker().await?;
+    let now = ledger.settings.clock.shifted(store::snapshot::of_keys(&mut db, &[]).await?.ledger.now());
+    if store::evidence::has_silent_job(&mut db, now).await? {
+        let mut db = store::begin(&mut db, Exclusion::Nobody).await?;
+        for commit in store::evidence::lose_silent_jobs(&mut db, now, limit).await? {
+            store::ticks::add_for_commit(&mut db, &commit).await?;
+        }
+        db.commit().await?;
+    }
+    let mut due = due_for(store::ticks::pending(&mut db, limit).await?);
+    let timers = store::ticks::timers_due(&mut db, now, limit).await?;
+    let retiming = store::ticks::next_retiming(&mut db, limit).await?;
+    drop(db);
+    for id in timers.into_iter().chain(retiming.iter().flat_map(|retiming| retiming.task_ids().cloned())) {
+        due.entry(id).or_default();
+    }
+    let had_work = !due.is_empty() || retiming.is_some();
+    let started = Instant::now();
+    tick(ledger, due).await?;
+    if let Some(retiming) = &retiming {
+        let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
+        store::ticks::advance_retiming(&mut db, retiming).await?;
+        db.commit().await?;
+        // Nobody is waiting for these, so they leave the writers half of the time.
+        sleep(started.elapsed()).await;
+    }
+    Ok(had_work)
+}
+
+/// Lets a caller see its write's consequences at once. They are durable, so the background would apply them anyway.
+pub(super) async fn settle(ledger: &Ledger, mut owed: Vec<PendingTick>) {
+    if owed.is_empty() {
+        return;
+    }
     let ledger = ledger.clone();
-    // In a task of its own, so that a caller who hangs up does not cut a round short.
-    let settling =
-        async move { while let Ok(Ok(true)) = timeout(Duration::from_secs(20), settle_some(&ledger)).await {} };
-    let _ = timeout(Duration::from_secs(2), tokio::spawn(settling)).await;
+    // From the newest, while the background takes the oldest.
+    let settling = async move {
+        while !owed.is_empty() {
+            let newest = owed.split_off(owed.len().saturating_sub(TICKS_AT_ONCE));
+            let Ok(more) = tick(&ledger, due_for(newest)).await else { return };
+            owed.extend(more);
+        }
+    };
+    let mut settling = tokio::spawn(settling);
+    let _ = timeout(Duration::from_secs(2), &mut settling).await;
+    settling.abort();
 }
 
-/// Runs some of the pending ticks. False if there were none.
-async fn settle_some(ledger: &Ledger) -> Result<bool> {
-    let _one_at_a_time = ledger.settling.lock().await;
-    let pending = store::ticks::pending(&mut *ledger.worker().await?, TICKS_AT_ONCE).await?;
-    if pending.is_empty() {
-        return Ok(false);
-    }
-    let mut tasks: Vec<_> = pending.iter().map(|tick| tick.task_id.clone()).collect();
-    tasks.sort();
-    tasks.dedup();
-    tick(ledger, &tasks).await?;
-    let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
-    store::ticks::remove(&mut db, &pending).await?;
-    db.commit().await?;
-    Ok(true)
-}
-
-/// Fails only if the database does. A task with a fault of its own is set aside, and holds up no other.
-async fn tick(ledger: &Ledger, task_ids: &[TaskId]) -> Result<()> {
-    let tick = |id: &TaskId| writer::submit(ledger, Arc::new(Request::new(id.clone(), Command::Tick)), None, None);
+/// Gives what is then owed. Fails only if the database does: a task with a fault of its own is set aside, and holds up no other.
+async fn tick(ledger: &Ledger, due: Due) -> Result<Vec<PendingTick>> {
+    let tick = |(id, pays): (&TaskId, &Vec<i64>)| {
+        let job = Job::new(Arc::new(Request::new(id.clone(), Command::Tick)), None, None);
+        writer::submit(ledger, Job { pays: pays.clone(), ..job })
+    };
+    let outcomes = join_all(Vec::from_iter(due.iter().map(tick))).await;
+    let mut owed = Vec::new();
     let mut faulty = Vec::new();
-    for (id, executed) in task_ids.iter().zip(join_all(task_ids.iter().map(tick)).await) {
+    let mut unpaid = Vec::new();
+    for ((id, pays), executed) in due.into_iter().zip(outcomes) {
         match executed.reply {
             Err(Halt::Refused(refusal)) if refusal.code == Code::Unavailable => return Err(refusal),
-            Err(_) => faulty.push(id.clone()),
-            Ok(_) => {}
+            Err(_) => {
+                faulty.push(id);
+                unpaid.extend(pays);
+            }
+            Ok(_) => owed.extend(executed.owed),
         }
     }
     if !faulty.is_empty() {
         let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
-        store::ticks::put_off(&mut db, &faulty, ledger.now() + RETRY_AFTER).await?;
+        store::ticks::put_off(&mut db, &faulty, &unpaid, ledger.now() + RETRY_AFTER).await?;
         db.commit().await?;
     }
-    Ok(())
+    Ok(owed)
 }

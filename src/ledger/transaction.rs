@@ -2,9 +2,11 @@
 
 use super::{Ledger, ticks, unauthenticated};
 use crate::domain::Time;
+use crate::domain::facts::Subject;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::team::{Seat, Team};
 use crate::store::replies::{Key, StoredReply};
+use crate::store::ticks::PendingTick;
 use crate::store::{self, Exclusion};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,9 +19,11 @@ use std::time::Instant;
 pub enum Locks {
     Nothing,
     Webhooks,
-    /// The whole ledger, for a change that commands' decisions rest on.
-    Ledger,
-    /// The same, and every replica then reads the team again.
+    /// The commits and places that it has CI's word on.
+    Evidence,
+    /// Other changes to the team, for one that takes nothing away, and so voids no decision.
+    TeamAdditions,
+    /// The whole ledger, for a change that any decision may rest on.
     Team,
 }
 
@@ -74,19 +78,28 @@ pub struct Transaction {
     ledger: Ledger,
     locks: Locks,
     key: Option<Key>,
+    owed: Vec<PendingTick>,
     db: sqlx::PgTransaction<'static>,
 }
 
 impl Transaction {
-    pub async fn begin(ledger: &Ledger, locks: Locks, seat: &Seat, key: Option<Key>) -> Result<Self, NotWritten> {
+    pub async fn begin(
+        ledger: &Ledger,
+        locks: Locks,
+        changes: &[Subject],
+        seat: &Seat,
+        key: Option<Key>,
+    ) -> Result<Self, NotWritten> {
         let exclusion = match locks {
             Locks::Nothing => Exclusion::Nobody,
             Locks::Webhooks => Exclusion::OtherWebhookChanges,
-            Locks::Ledger | Locks::Team => Exclusion::AllWrites,
+            Locks::Evidence => Exclusion::RuleChanges,
+            Locks::TeamAdditions => Exclusion::TeamChanges,
+            Locks::Team => Exclusion::AllWrites,
         };
         let mut db = ledger.readers.begin_with(store::begin_statement(exclusion)).await?;
-        if exclusion == Exclusion::AllWrites {
-            ledger.recent.expect_new_epoch();
+        if !changes.is_empty() {
+            store::guards::change(&mut db, changes).await?;
         }
         let snapshot = store::snapshot::of_keys(&mut db, key.as_slice()).await?;
         let now = ledger.settings.clock.shifted(snapshot.ledger.now());
@@ -94,11 +107,16 @@ impl Transaction {
         // The token may have been revoked since, as during a slow upload.
         team.caller_in(seat, now).ok_or_else(unauthenticated)?;
         check_unused(key, &snapshot.replies)?;
-        Ok(Transaction { now, team, ledger: ledger.clone(), locks, key, db })
+        Ok(Transaction { now, team, ledger: ledger.clone(), locks, key, owed: vec![], db })
     }
 
     pub fn db(&mut self) -> &mut PgConnection {
         &mut self.db
+    }
+
+    /// These are run before the caller is answered.
+    pub fn owe(&mut self, ticks: Vec<PendingTick>) {
+        self.owed.extend(ticks);
     }
 
     /// The change bites on this replica before the caller hears of it.
@@ -106,22 +124,13 @@ impl Transaction {
         if let Some(key) = self.key {
             store::replies::keep(&mut self.db, &StoredReply::new(key, &reply), self.now).await?;
         }
-        if self.locks == Locks::Team {
-            store::team::bump_revision(&mut self.db).await?;
-        }
         self.db.commit().await?;
         match self.locks {
-            Locks::Nothing => {}
-            Locks::Webhooks => {
-                self.ledger.signals.deliveries_wanted.notify_one();
-                ticks::settle(&self.ledger).await;
-            }
-            Locks::Ledger => ticks::settle(&self.ledger).await,
-            Locks::Team => {
-                self.ledger.team.since(Instant::now()).await?;
-                ticks::settle(&self.ledger).await;
-            }
+            Locks::Nothing | Locks::Evidence => {}
+            Locks::Webhooks => self.ledger.signals.deliveries_wanted.notify_one(),
+            Locks::TeamAdditions | Locks::Team => drop(self.ledger.team.since(Instant::now()).await?),
         }
+        ticks::settle(&self.ledger, self.owed).await;
         Ok(reply)
     }
 }

@@ -4,6 +4,7 @@ use super::signals::{Listener, Topic};
 use super::{Call, Ledger};
 use crate::domain::refusal::Result;
 use crate::domain::team::Caller;
+use crate::store::feed::Mark;
 use std::pin::pin;
 use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
@@ -14,20 +15,42 @@ pub struct Wait<'a> {
     pub caller: Caller,
     ledger: &'a Ledger,
     call: &'a Call,
-    /// `None` if the caller does not want to wait.
+    is_wanted: bool,
     listener: Option<Listener<'a>>,
     deadline: Instant,
 }
 
 impl<'a> Wait<'a> {
-    pub fn new(ledger: &'a Ledger, call: &'a Call, topic: Topic, seconds: f64) -> Self {
+    pub fn new(ledger: &'a Ledger, call: &'a Call, seconds: f64) -> Self {
         Wait {
             caller: call.caller.clone(),
             ledger,
             call,
-            listener: (seconds > 0.0).then(|| ledger.signals.listen(topic)),
+            is_wanted: seconds > 0.0,
+            listener: None,
             deadline: Instant::now() + Duration::from_secs_f64(seconds),
         }
+    }
+
+    /// In place of any earlier topic.
+    pub fn listening_to(self, topic: Topic) -> Self {
+        Wait { listener: self.is_wanted.then(|| self.ledger.signals.listen(topic)), ..self }
+    }
+
+    /// Waits for the feed to have something after `reached` that the caller may see, and moves `reached` past what it
+    /// may not. False once the time is up or the server drains.
+    pub async fn for_feed(&mut self, reached: &mut Mark) -> Result<bool> {
+        if !self.is_wanted {
+            return Ok(false);
+        }
+        let sight = self.caller.visibility.sight();
+        let mut follower = self.ledger.window.follow(*reached, sight.clone());
+        let has_news = self.during(follower.woken()).await?.is_some();
+        let quiet_until = follower.leave().await;
+        if self.caller.visibility.sight() == sight && quiet_until.position > reached.position {
+            *reached = quiet_until;
+        }
+        Ok(has_news)
     }
 
     /// Brings `caller` up to date, or refuses if its token has ended.

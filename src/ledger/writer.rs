@@ -8,13 +8,12 @@ use crate::domain::facts::Needs;
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Code, Refusal};
 use crate::domain::team::Seat;
-use crate::store::changes::Written;
+use crate::heavy;
 use crate::store::replies::Key;
-use crate::store::snapshot::Snapshot;
+use crate::store::ticks::PendingTick;
 use crate::store::{self, Exclusion};
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -23,6 +22,8 @@ use tokio_util::sync::CancellationToken;
 
 const BATCH_TIME_LIMIT: Duration = Duration::from_secs(12);
 const KEEP_CONNECTION: Duration = Duration::from_millis(500);
+/// A new task or key has no row to lock, and what a command rests on can grow, so it can lose a race even under locks.
+const TRIES_UNDER_LOCKS: usize = 3;
 
 pub(super) struct Job {
     pub request: Arc<Request>,
@@ -31,45 +32,84 @@ pub(super) struct Job {
     /// `None` for the ledger's own commands.
     pub seat: Option<Seat>,
     pub key: Option<Key>,
+    /// The pending ticks that it settles.
+    pub pays: Vec<i64>,
+}
+
+impl Job {
+    pub fn new(request: Arc<Request>, seat: Option<Seat>, key: Option<Key>) -> Job {
+        Job { needs: request.command.needs(&request.task_id, None), request, seat, key, pays: vec![] }
+    }
+
+    /// A batch's facts are loaded before any of it is decided, so `earlier` must not change this one's.
+    fn must_wait_for(&self, earlier: &Job) -> bool {
+        (self.needs.takes_queries() && self.request.task_id == earlier.request.task_id)
+            || self.needs.named.contains(&earlier.request.task_id)
+            || earlier.needs.named.contains(&self.request.task_id)
+            || earlier.needs.disturbs(&self.needs)
+            || self.needs.disturbs(&earlier.needs)
+    }
+}
+
+pub(super) struct Queued {
+    job: Arc<Job>,
     done: oneshot::Sender<Executed>,
 }
 
 pub(super) struct Executed {
     pub reply: Result<Answer, Halt>,
-    /// The write has consequences for other tasks, which are yet to be applied.
-    pub left_ticks: bool,
+    /// It may have consequences for other tasks, and these are the ones that are yet to be applied.
+    pub stirs_others: bool,
+    pub owed: Vec<PendingTick>,
+}
+
+impl Executed {
+    pub fn with(reply: Result<Answer, Halt>) -> Executed {
+        Executed { reply, stirs_others: false, owed: vec![] }
+    }
 }
 
 impl From<Refusal> for Executed {
     fn from(refusal: Refusal) -> Self {
-        Executed { reply: Err(refusal.into()), left_ticks: false }
+        Executed::with(Err(refusal.into()))
     }
 }
 
-/// Where a batch gets the state that it is decided on. Each way is slower and surer than the one before.
-#[derive(Clone, Copy, PartialEq)]
-enum Basis {
-    Memory,
-    Read,
-    ReadUnderLocks,
+/// A heavy command is a batch of its own, on its own thread and connection, so that it holds up no writer.
+pub(super) async fn submit(ledger: &Ledger, job: Job) -> Executed {
+    let job = Arc::new(job);
+    let mut kib = 0;
+    if !heavy::is_aside() {
+        let (done, executed) = oneshot::channel();
+        let _ = ledger.queue.sender.send(Queued { job: job.clone(), done }).await;
+        let executed = executed.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into());
+        let Err(Halt::Refused(Refusal { heavy_kib: Some(needed), .. })) = executed.reply else { return executed };
+        kib = needed;
+    }
+    let alone = Box::pin(write_alone(ledger.clone(), job.clone()));
+    let outcome = match &job.seat {
+        Some(seat) => heavy::aside(&seat.token_id, kib, alone).await.unwrap_or_else(|crowded| Err(crowded.into())),
+        // A timer must not wait behind callers' large replies.
+        None => {
+            let _one_at_a_time = ledger.heavy_tick.lock().await;
+            heavy::on_own_thread(alone).await
+        }
+    };
+    outcome.unwrap_or_else(Executed::from)
 }
 
-pub(super) async fn submit(ledger: &Ledger, request: Arc<Request>, seat: Option<Seat>, key: Option<Key>) -> Executed {
-    let (done, executed) = oneshot::channel();
-    let needs = request.command.needs(&request.task_id, None);
-    let _ = ledger.queue.sender.send(Job { request, needs, seat, key, done }).await;
-    executed.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into())
+async fn write_alone(ledger: Ledger, job: Arc<Job>) -> Result<Executed, Refusal> {
+    Ok(commit(&ledger, &mut *ledger.reader().await?, &[job]).await?.remove(0))
 }
 
 /// One writer. Several may run, here and on other replicas: the database keeps them right.
 pub async fn run(ledger: Ledger, stop: CancellationToken) {
-    let writer = Writer { ledger: &ledger };
     let mut connection = None;
     loop {
-        let mut jobs = Vec::new();
+        let mut queued = Vec::new();
         let _in_flight = tokio::select! {
             biased;
-            in_flight = ledger.queue.gather(&mut jobs) => Some(in_flight),
+            in_flight = ledger.queue.gather(&mut queued) => Some(in_flight),
             () = stop.cancelled() => return,
             () = sleep(KEEP_CONNECTION), if connection.is_some() => {
                 connection = None;
@@ -77,146 +117,108 @@ pub async fn run(ledger: Ledger, stop: CancellationToken) {
             }
         };
         // Whoever has given up was promised nothing, and may already be trying again.
-        jobs.retain(|job| !job.done.is_closed());
-        let mut batches = form_batches(jobs);
-        while let Some(batch) = batches.pop_front() {
-            let to_run_singly = writer.answer(&mut connection, batch).await;
-            batches.extend(to_run_singly.into_iter().map(|job| vec![job]));
-        }
-    }
-}
-
-/// A batch's facts are loaded before any of it is decided. So a command that reads any, beside an earlier one for the
-/// same task, waits for a batch of its own, like one that runs alone.
-fn form_batches(jobs: Vec<Job>) -> VecDeque<Vec<Job>> {
-    let mut together: Vec<Job> = Vec::with_capacity(jobs.len());
-    let mut batches = VecDeque::new();
-    for job in jobs {
-        let follows_another = || together.iter().any(|earlier| earlier.request.task_id == job.request.task_id);
-        if job.needs.runs_alone || (job.needs.takes_queries() && follows_another()) {
-            batches.push_back(vec![job]);
-        } else {
-            together.push(job);
-        }
-    }
-    if !together.is_empty() {
-        batches.push_front(together);
-    }
-    batches
-}
-
-struct Writer<'a> {
-    ledger: &'a Ledger,
-}
-
-impl Writer<'_> {
-    /// Answers the jobs, or gives them back to be run one by one, so that a bad one never fails its neighbours.
-    async fn answer(&self, connection: &mut Option<PoolConnection<Postgres>>, jobs: Vec<Job>) -> Vec<Job> {
-        let attempt = async {
-            let db = match connection {
-                Some(db) => db,
-                None => connection.insert(self.ledger.worker().await?),
-            };
-            self.commit(db, &jobs).await
-        };
-        let executed = match timeout(BATCH_TIME_LIMIT, attempt).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
-            Ok(executed) => executed,
-            Err(error) if jobs.len() > 1 && store::may_be_one_commands_fault(&error) => return jobs,
-            Err(error) => {
-                // A connection that may be broken is closed, not given back to the pool.
-                if !store::may_be_one_commands_fault(&error) {
-                    drop(connection.take().map(PoolConnection::detach));
-                }
-                let refusal = Refusal::from(error);
-                jobs.iter().map(|_| refusal.clone().into()).collect()
-            }
-        };
-        for (job, executed) in jobs.into_iter().zip(executed) {
-            let _ = job.done.send(executed);
-        }
-        vec![]
-    }
-
-    /// A write fails whole if anything that it was decided on has changed. It is then decided again on a surer basis.
-    async fn commit(&self, db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Vec<Executed>> {
-        let mut lost_race = None;
-        // A new task or key has no row to lock, so it can lose one more race.
-        for basis in [Basis::Memory, Basis::Read, Basis::ReadUnderLocks, Basis::ReadUnderLocks] {
-            match self.attempt(db, jobs, basis).await {
-                Ok(Some((batch, written))) => return Ok(self.account_for(batch, written)),
-                Ok(None) => {}
-                Err(error) if store::is_race(&error) => lost_race = Some(error),
-                Err(error) => return Err(error),
+        queued.retain(|queued| !queued.done.is_closed());
+        while !queued.is_empty() {
+            let mut batches = vec![take_batch(&mut queued)];
+            while let Some(batch) = batches.pop() {
+                let mut first_half = answer(&ledger, &mut connection, batch).await;
+                let second_half = first_half.split_off(first_half.len() / 2);
+                batches.extend([second_half, first_half].into_iter().filter(|half| !half.is_empty()));
             }
         }
-        Err(lost_race.expect("under locks, only a race stops a write"))
-    }
-
-    /// `None` if this basis is not sure enough for these commands. A refusal alone never takes a lock.
-    async fn attempt(
-        &self,
-        db: &mut PgConnection,
-        jobs: &[Job],
-        basis: Basis,
-    ) -> sqlx::Result<Option<(Batch, Written)>> {
-        let runs_alone = jobs.iter().any(|job| job.needs.runs_alone);
-        let snapshot = match basis {
-            Basis::Memory if runs_alone => None,
-            Basis::Memory => self.ledger.recent.recall(jobs),
-            Basis::Read => Some(read(db, jobs).await?),
-            Basis::ReadUnderLocks => return Box::pin(self.under_locks(db, jobs, runs_alone)).await.map(Some),
-        };
-        let Some(snapshot) = snapshot else { return Ok(None) };
-        let batch = self.decide(db, jobs, snapshot).await?;
-        let needs_locks = batch.takes_more_statements() || (runs_alone && !batch.writes_nothing());
-        if needs_locks || (basis == Basis::Memory && !batch.is_checked_by_its_write) {
-            return Ok(None);
-        }
-        let written = batch.write(db).await?;
-        Ok(Some((batch, written)))
-    }
-
-    async fn under_locks(&self, db: &mut PgConnection, jobs: &[Job], alone: bool) -> sqlx::Result<(Batch, Written)> {
-        let mut db = store::begin(db, if alone { Exclusion::AllWrites } else { Exclusion::SpanningWrites }).await?;
-        store::tasks::lock(&mut db, &task_ids(jobs, |_| true)).await?;
-        let snapshot = read(&mut db, jobs).await?;
-        let batch = self.decide(&mut db, jobs, snapshot).await?;
-        let written = batch.write(&mut db).await?;
-        db.commit().await?;
-        Ok((batch, written))
-    }
-
-    async fn decide(&self, db: &mut PgConnection, jobs: &[Job], snapshot: Snapshot) -> sqlx::Result<Batch> {
-        let team = self.ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
-        let needs = facts::needs(jobs.iter().map(|job| &*job.request), &snapshot.tasks);
-        let facts = facts::load(db, &team, needs, &snapshot.tasks).await?;
-        Ok(Batch::decide(jobs, snapshot, facts, team, &self.ledger.settings.clock))
-    }
-
-    fn account_for(&self, mut batch: Batch, written: Written) -> Vec<Executed> {
-        let ledger = self.ledger;
-        ledger.metrics.batch_size.observe(batch.executed.len() as f64);
-        let events = || batch.changes.iter().flat_map(|change| &change.events);
-        let escalations = events().filter(|(event, _)| matches!(event.change, Change::Escalated(_)));
-        ledger.metrics.escalations.inc_by(escalations.count() as u64);
-        if events().next().is_some() {
-            ledger.signals.committed.send_modify(|count| *count += 1);
-        }
-        ledger.recent.keep(batch.ledger, batch.real_now, batch.changes, written);
-        batch.executed.iter_mut().for_each(|executed| executed.left_ticks &= written.left_ticks);
-        batch.executed
     }
 }
 
-/// Each once.
-fn task_ids(jobs: &[Job], wanted: impl Fn(&Job) -> bool) -> Vec<&TaskId> {
-    let mut ids: Vec<_> = jobs.iter().filter(|job| wanted(job)).map(|job| &job.request.task_id).collect();
+/// Takes the jobs that can be decided together.
+fn take_batch(waiting: &mut Vec<Queued>) -> Vec<Queued> {
+    let mut batch: Vec<Queued> = Vec::with_capacity(waiting.len());
+    for queued in std::mem::take(waiting) {
+        let must_wait = batch.iter().any(|earlier| queued.job.must_wait_for(&earlier.job));
+        if must_wait { waiting.push(queued) } else { batch.push(queued) }
+    }
+    batch
+}
+
+/// Answers the jobs, or gives them back to be tried in halves, so that a bad or heavy one never fails its neighbours.
+async fn answer(ledger: &Ledger, connection: &mut Option<PoolConnection<Postgres>>, batch: Vec<Queued>) -> Vec<Queued> {
+    let jobs: Vec<_> = batch.iter().map(|queued| queued.job.clone()).collect();
+    let attempt = async {
+        let db = match connection {
+            Some(db) => db,
+            None => connection.insert(ledger.worker().await?),
+        };
+        commit(ledger, db, &jobs).await
+    };
+    let executed = match timeout(BATCH_TIME_LIMIT, attempt).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
+        Ok(executed) => executed,
+        Err(error) if jobs.len() > 1 && store::may_be_one_commands_fault(&error) => return batch,
+        Err(error) => {
+            // A connection that may be broken is closed, not given back to the pool.
+            if !store::may_be_one_commands_fault(&error) {
+                drop(connection.take().map(PoolConnection::detach));
+            }
+            let refusal = Refusal::from(error);
+            jobs.iter().map(|_| refusal.clone().into()).collect()
+        }
+    };
+    for (queued, executed) in batch.into_iter().zip(executed) {
+        let _ = queued.done.send(executed);
+    }
+    vec![]
+}
+
+/// A batch is decided with nothing locked, and its write fails whole if anything that it was decided on has changed.
+/// It is then decided again under locks. A refusal alone never takes one.
+async fn commit(ledger: &Ledger, db: &mut PgConnection, jobs: &[Arc<Job>]) -> sqlx::Result<Vec<Executed>> {
+    let mut batch = decide(ledger, db, jobs).await?;
+    let mut tries = 0;
+    let mut written = if batch.takes_more_statements() {
+        Box::pin(under_locks(ledger, db, jobs, &mut batch)).await
+    } else {
+        batch.write(db, jobs).await
+    };
+    while written.as_ref().is_err_and(store::is_race) && tries < TRIES_UNDER_LOCKS {
+        tries += 1;
+        written = Box::pin(under_locks(ledger, db, jobs, &mut batch)).await;
+    }
+    written?;
+    ledger.metrics.batch_size.observe(jobs.len() as f64);
+    let events = || batch.changes.iter().flat_map(|change| &change.events);
+    let escalations = events().filter(|(event, _)| matches!(event.change, Change::Escalated(_)));
+    ledger.metrics.escalations.inc_by(escalations.count() as u64);
+    if events().next().is_some() {
+        ledger.signals.committed.send_modify(|count| *count += 1);
+    }
+    Ok(batch.executed)
+}
+
+/// `batch` says what to lock, and is decided anew.
+async fn under_locks(ledger: &Ledger, db: &mut PgConnection, jobs: &[Arc<Job>], batch: &mut Batch) -> sqlx::Result<()> {
+    let mut db = store::begin(db, Exclusion::RuleChanges).await?;
+    store::guards::lock(&mut db, &batch.guards).await?;
+    let changed = batch.changes.iter().map(|change| &change.after.id);
+    store::tasks::lock(&mut db, &distinct(changed.chain(jobs.iter().flat_map(tasks_of)))).await?;
+    *batch = decide(ledger, &mut db, jobs).await?;
+    batch.write(&mut db, jobs).await?;
+    db.commit().await
+}
+
+async fn decide(ledger: &Ledger, db: &mut PgConnection, jobs: &[Arc<Job>]) -> sqlx::Result<Batch> {
+    let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
+    let with_digests = distinct(jobs.iter().filter(|job| job.needs.digests).map(|job| &job.request.task_id));
+    let snapshot = store::snapshot::read(db, &distinct(jobs.iter().flat_map(tasks_of)), &with_digests, &keys).await?;
+    let team = ledger.team.at(db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
+    let grounds = facts::load(db, &team, jobs, &snapshot.tasks).await?;
+    Ok(Batch::decide(jobs, snapshot, grounds, team, &ledger.settings.clock))
+}
+
+fn tasks_of(job: &Arc<Job>) -> impl Iterator<Item = &TaskId> {
+    job.needs.named.iter().chain([&job.request.task_id])
+}
+
+fn distinct<'a>(ids: impl Iterator<Item = &'a TaskId>) -> Vec<&'a TaskId> {
+    let mut ids = Vec::from_iter(ids);
     ids.sort_unstable();
     ids.dedup();
     ids
-}
-
-async fn read(db: &mut PgConnection, jobs: &[Job]) -> sqlx::Result<Snapshot> {
-    let keys: Vec<_> = jobs.iter().filter_map(|job| job.key).collect();
-    store::snapshot::read(db, &task_ids(jobs, |_| true), &task_ids(jobs, |job| job.needs.digests), &keys).await
 }

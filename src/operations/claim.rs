@@ -23,7 +23,7 @@ async fn claim(
     _: Nothing,
 ) -> Result<Option<Answer>> {
     fit.check()?;
-    let mut wait = commanding.wait(Topic::Role(commanding.caller().role.clone()), waiting);
+    let mut wait = commanding.wait(waiting).listening_to(Topic::Role(commanding.caller().role.clone()));
     if let Some(answer) = Box::pin(claim_now(&commanding, &fit)).await? {
         return Ok(Some(answer));
     }

@@ -5,13 +5,17 @@ use crate::api::requests::Waiting;
 use crate::domain::attachment::Attachment;
 use crate::domain::decide::{Answer, Request};
 use crate::domain::delivery::Outcome;
+use crate::domain::facts::Subject;
 use crate::domain::names::TaskId;
 use crate::domain::refusal::{Refusal, Result};
 use crate::domain::removal::Redaction;
+use crate::domain::task::Task;
 use crate::domain::team::{Caller, Team};
 use crate::domain::visibility::Visibility;
+use crate::heavy;
 use crate::ledger::removal::{self, Found};
-use crate::ledger::signals::{Signals, Topic};
+use crate::ledger::signals::Signals;
+use crate::ledger::window::Window;
 use crate::ledger::{Call, Ledger, Locks, NotWritten, Transaction, Wait, attachments, commands, sightings};
 use crate::outbound::Outbound;
 use crate::store;
@@ -22,7 +26,7 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use sqlx::pool::PoolConnection;
 use sqlx::{PgConnection, Postgres};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -63,10 +67,25 @@ impl Reading {
         self.ledger.team.since(Instant::now()).await
     }
 
-    /// When each token was last used, on any replica.
-    pub async fn sightings(&self) -> Result<HashMap<String, crate::domain::Time>> {
+    /// For a read of when tokens were last used, which this replica may know better than the database.
+    pub async fn db_with_sightings(&self) -> Result<PoolConnection<Postgres>> {
         sightings::store(&self.ledger).await?;
-        Ok(store::team::sightings(&mut *self.db().await?).await?)
+        self.db().await
+    }
+
+    /// The task, the team and the caller as of one moment, on whichever replica they were last changed.
+    pub async fn latest(&self, id: &TaskId) -> Result<(Task, Arc<Team>, Caller)> {
+        let mut db = self.db().await?;
+        let mut snapshot = store::snapshot::read(&mut db, &[id], &[], &[]).await?;
+        let team = self.ledger.team.at(&mut db, snapshot.ledger.team_revision, snapshot.ledger.asked).await?;
+        drop(db);
+        let caller = self.ledger.reauthenticate(&self.caller().seat).await?;
+        let task = snapshot.tasks.remove(id).map(|row| row.task).filter(|task| caller.visibility.admits(task));
+        Ok((task.ok_or_else(|| Refusal::no_task(id))?, team, caller))
+    }
+
+    pub fn window(&self) -> &Window {
+        &self.ledger.window
     }
 
     /// Each call of what this gives starts on the file's pieces anew.
@@ -83,8 +102,8 @@ impl Reading {
         crate::api::shape::typed(value)
     }
 
-    pub fn wait(&self, topic: Topic, Waiting { wait }: Waiting) -> Wait<'_> {
-        Wait::new(&self.ledger, &self.call, topic, wait)
+    pub fn wait(&self, Waiting { wait }: Waiting) -> Wait<'_> {
+        Wait::new(&self.ledger, &self.call, wait)
     }
 }
 
@@ -123,11 +142,18 @@ impl Commanding {
     }
 
     pub async fn redact(&self, id: &TaskId, redaction: Redaction) -> Result<Found> {
+        self.step_aside().await?;
         removal::redact(&self.ledger, self.caller(), id, redaction).await
     }
 
     pub async fn erase(&self, id: &TaskId) -> Result<()> {
+        self.step_aside().await?;
         removal::erase(&self.ledger, self.caller(), id).await
+    }
+
+    /// For work on a whole family of tasks and their files, whose size is not known beforehand.
+    async fn step_aside(&self) -> Result<()> {
+        Ok(heavy::aside(&self.caller().seat.token_id, heavy::LARGEST_SHARE_KIB, async {}).await?)
     }
 
     pub fn being_claimed(&self) -> &Mutex<HashSet<TaskId>> {
@@ -143,11 +169,11 @@ pub type Written<T> = Result<T, NotWritten>;
 impl Writing {
     /// If the request is a repeat, this stops the handler, and the caller gets the first reply.
     pub async fn begin(&self) -> Written<Transaction> {
-        self.begin_under(self.call.key()).await
+        self.begin_with(self.call.key(), &[]).await
     }
 
-    pub async fn begin_under(&self, key: Option<Key>) -> Written<Transaction> {
-        Transaction::begin(&self.ledger, self.1, &self.call.caller.seat, key).await
+    pub async fn begin_with(&self, key: Option<Key>, changes: &[Subject]) -> Written<Transaction> {
+        Transaction::begin(&self.ledger, self.1, changes, &self.call.caller.seat, key).await
     }
 
     pub async fn send_trial(&self, receiver: &Receiver) -> Outcome {

@@ -85,11 +85,9 @@ async fn retry(writing: Writing, ById { id }: ById, _: Nothing) -> Written<Deliv
     let now = writing.now();
     let found = store::deliveries::get(write.db(), &writing.caller().visibility, &id).await?;
     let row = found.ok_or_else(|| absent("delivery", &id))?;
-    if !store::subscriptions::mend(write.db(), &row.subscription_id).await? {
-        return Err(Code::IllegalTransition
-            .because("Its subscription was deleted, so there is nowhere to send it.")
-            .into());
-    }
+    let deleted = || Code::IllegalTransition.because("Its subscription was deleted, so there is nowhere to send it.");
+    let owed = store::subscriptions::mend(write.db(), &row.subscription_id).await?.ok_or_else(deleted)?;
+    write.owe(owed);
     store::deliveries::retry(write.db(), &id, now).await?;
     store::deliveries::remind_of_standing(write.db(), &row.subscription_id, now).await?;
     write.commit(view(DeliveryRow { status: Status::Pending, next_at: now, ..row }, writing.caller())).await

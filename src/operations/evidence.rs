@@ -5,6 +5,8 @@ use super::paging::page_of_all;
 use super::prelude::*;
 use super::reads::record_of;
 use crate::domain::evidence::{Deployment, Evidence, Merge, Report, Shard, Verdict, hash_in, same_commit};
+use crate::domain::facts::Subject;
+use crate::ledger::Transaction;
 use crate::reports::Upload;
 use crate::store::replies::Key;
 use crate::{new_id, reports};
@@ -18,16 +20,16 @@ pub(super) fn rows() -> Vec<Operation> {
             CiAndHumans,
             "Upload a job's test reports for a commit, or say that it is running",
         )
-        .writes(Locks::Ledger, add_report)
+        .writes(Locks::Evidence, add_report)
         .creating()
         .uploading(reports::MAX_REPORT_BYTES, reports::too_large),
         row("reports", "GET /reports", AnyToken, "The reports uploaded for a commit").reads(reports).bare("commit"),
         row("deployed", "POST /deployments", CiAndHumans, "Say that a commit now runs somewhere")
-            .writes(Locks::Ledger, add_deployment)
+            .writes(Locks::Evidence, add_deployment)
             .creating()
             .example("{commit: 4d7e9b1, ref: 'https://staging.example.com'}"),
         row("merged", "POST /merges", CiAndHumans, "Say what a commit became in a squash or a rebase")
-            .writes(Locks::Ledger, add_merge)
+            .writes(Locks::Evidence, add_merge)
             .creating()
             .bare("commit")
             .example("{commit: 4d7e9b1, as: 90c2f5e}"),
@@ -43,6 +45,12 @@ pub(super) fn rows() -> Vec<Operation> {
 
 fn hash(commit: &str) -> String {
     hash_in(commit).expect("the schema's `commit` format checks this")
+}
+
+async fn tell_tasks(write: &mut Transaction, commit: &str) -> Result<()> {
+    let owed = store::ticks::add_for_commit(write.db(), commit).await?;
+    write.owe(owed);
+    Ok(())
 }
 
 async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written<Report> {
@@ -69,7 +77,7 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
     let file_digest = i64::from_be_bytes(*upload.sha256.first_chunk().expect("SHA-256 has 32 bytes"));
     let key = writing.call.key().map(|key| Key { request_digest: key.request_digest ^ file_digest, ..key });
     let failures = writing.without_own_tokens(upload.findings.failures).await?;
-    let mut write = writing.begin_under(key).await?;
+    let mut write = writing.begin_with(key, &[Subject::commit(&hash(&query.commit))]).await?;
     let project = write.team.bound_of(&writing.caller().role).cloned();
     let report = Report {
         id: new_id("rep"),
@@ -99,7 +107,7 @@ async fn add_report(writing: Writing, query: ReportQuery, _: Nothing) -> Written
         _ => report,
     };
     store::evidence::add_report(write.db(), project.as_ref(), &report, query.key.as_deref()).await?;
-    store::ticks::add_for_commit(write.db(), &report.commit).await?;
+    tell_tasks(&mut write, &report.commit).await?;
     write.commit(report).await
 }
 
@@ -117,7 +125,8 @@ async fn add_deployment(
     _: Nothing,
     NewDeployment { commit, reference }: NewDeployment,
 ) -> Written<Deployment> {
-    let mut write = writing.begin().await?;
+    let changes = [Subject::commit(&hash(&commit)), Subject::Place(reference.trim().into())];
+    let mut write = writing.begin_with(writing.call.key(), &changes).await?;
     let deployment = Deployment {
         id: new_id("dep"),
         commit: hash(&commit),
@@ -128,12 +137,12 @@ async fn add_deployment(
     };
     let project = write.team.bound_of(&deployment.posted_by).cloned();
     store::evidence::add_deployment(write.db(), project.as_ref(), &deployment).await?;
-    store::ticks::add_for_commit(write.db(), &deployment.commit).await?;
+    tell_tasks(&mut write, &deployment.commit).await?;
     write.commit(deployment).await
 }
 
 async fn add_merge(writing: Writing, _: Nothing, NewMerge { commit, successor }: NewMerge) -> Written<Merge> {
-    let mut write = writing.begin().await?;
+    let mut write = writing.begin_with(writing.call.key(), &[Subject::commit(&hash(&commit))]).await?;
     let merge = Merge {
         id: new_id("mrg"),
         commit: hash(&commit),
@@ -143,7 +152,7 @@ async fn add_merge(writing: Writing, _: Nothing, NewMerge { commit, successor }:
     };
     let project = write.team.bound_of(&merge.posted_by).cloned();
     store::evidence::add_merge(write.db(), project.as_ref(), &merge).await?;
-    store::ticks::add_for_commit(write.db(), &merge.commit).await?;
+    tell_tasks(&mut write, &merge.commit).await?;
     write.commit(merge).await
 }
 

@@ -1,11 +1,12 @@
 //! Following what happens: the feed and the inbox.
 
-use super::paging::{bad_cursor, decode, encode, page_of_all};
+use super::paging::{bad_cursor, decode, encode, page_of_keys};
 use super::prelude::*;
 use crate::domain::Time;
 use crate::domain::names::RoleName;
 use crate::domain::summary::Summary;
 use crate::domain::task::Task;
+use crate::domain::visibility::Visibility;
 use crate::ledger::Ledger;
 use crate::ledger::signals::Topic;
 use crate::store::feed::{FeedRow, Mark};
@@ -13,7 +14,6 @@ use crate::store::listing::Urgency;
 use crate::store::read_marks::{self, unread_cancels};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// How much of the feed one query looks through for a reader that sees little of it.
@@ -52,14 +52,18 @@ pub fn notice(FeedRow { mark, task_id, seq, version, kind, state, actor }: FeedR
     Notice { task_id, seq, version, kind, state, actor, at: mark.at, cursor: cursor_of(mark) }
 }
 
-async fn mark_of(db: &mut PgConnection, cursor: &str) -> Result<Mark> {
+fn parse(cursor: &str) -> Result<Mark> {
     let parse = |(position, at): (&str, &str)| {
         Some(Mark {
             position: position.parse().ok()?,
             at: Time::from_timestamp_micros(i64::from_str_radix(at, 16).ok()?)?,
         })
     };
-    let mark = cursor.split_once('-').and_then(parse).ok_or_else(bad_cursor)?;
+    cursor.split_once('-').and_then(parse).ok_or_else(bad_cursor)
+}
+
+async fn mark_of(db: &mut PgConnection, cursor: &str) -> Result<Mark> {
+    let mark = parse(cursor)?;
     if store::feed::mark_at(db, mark.position).await? != mark {
         return Err(Refusal::invalid(
             "The cursor points to an event that this ledger does not have, as after a restore from a backup. Start again without it.",
@@ -77,7 +81,7 @@ struct InboxCursor {
 }
 
 async fn events(reading: Reading, query: Following, _: Nothing) -> Result<Page<Notice>> {
-    let mut wait = reading.wait(Topic::Feed, query.waiting);
+    let mut wait = reading.wait(query.waiting);
     // A stream calls this again and again, as the caller that opened it.
     wait.reauthenticate().await?;
     if query.waiting.wait == 0.0 {
@@ -85,28 +89,45 @@ async fn events(reading: Reading, query: Following, _: Nothing) -> Result<Page<N
     }
     let mut reached = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
         Some(cursor) if cursor == "now" => reading.signals().published().await,
-        Some(cursor) => mark_of(&mut *reading.db().await?, cursor).await?,
+        Some(cursor) if reading.window().has(parse(cursor)?) => parse(cursor)?,
+        Some(cursor) => Box::pin(mark_of(&mut *reading.db().await?, cursor)).await?,
         None => Mark::default(),
     };
-    let mut scanning_since = Instant::now();
+    let size = query.paging.size();
     loop {
-        let mut db = reading.db().await?;
-        let from = reached.position;
-        let end = store::feed::mark_at(&mut db, reached.position + STRIDE).await?;
-        let entries =
-            store::feed::between(&mut db, &wait.caller.visibility, (from, end.position), query.paging.size()).await?;
-        drop(db);
-        reached = entries.get(query.paging.size() as usize - 1).map_or(end, |last| last.mark);
-        if entries.is_empty() && end.position == from + STRIDE && scanning_since.elapsed() < SCAN_TIME {
-            continue;
-        }
-        if !entries.is_empty() || end.position == from + STRIDE || !wait.for_signal().await? {
+        let visibility = &wait.caller.visibility;
+        let recent = reading.window().read(reached, &visibility.sight(), &*reading.team().await?, size as usize);
+        let (entries, end, is_cut_short) = match recent {
+            Some((entries, end)) => (entries, end, false),
+            None => Box::pin(scan(&reading, visibility, reached, size)).await?,
+        };
+        reached = end;
+        if !entries.is_empty() || is_cut_short || !wait.for_feed(&mut reached).await? {
             return Ok(Page {
                 items: entries.into_iter().map(notice).collect(),
                 next_cursor: Some(cursor_of(reached)),
             });
         }
-        scanning_since = Instant::now();
+    }
+}
+
+/// The next entries from the database, how far that has looked, and whether it stopped short of the head.
+async fn scan(
+    reading: &Reading,
+    visibility: &Visibility,
+    mut after: Mark,
+    size: u32,
+) -> Result<(Vec<FeedRow>, Mark, bool)> {
+    let started = Instant::now();
+    loop {
+        let mut db = reading.db().await?;
+        let end = store::feed::mark_at(&mut db, after.position + STRIDE).await?;
+        let entries = store::feed::between(&mut db, visibility, (after.position, end.position), size).await?;
+        let has_more = end.position == after.position + STRIDE;
+        after = entries.get(size as usize - 1).map_or(end, |last| last.mark);
+        if !entries.is_empty() || !has_more || started.elapsed() > SCAN_TIME {
+            return Ok((entries, after, has_more));
+        }
     }
 }
 
@@ -116,7 +137,7 @@ async fn inbox(reading: Reading, wanted: Fitting<InboxQuery>, _: Nothing) -> Res
     let Fitting { query: InboxQuery { part, following: query }, fit } = wanted;
     fit.check()?;
     let role = &reading.caller().role;
-    let mut wait = reading.wait(Topic::Role(role.clone()), query.waiting);
+    let mut wait = reading.wait(query.waiting).listening_to(Topic::Role(role.clone()));
     let only_paging = query.after.is_none() && query.paging.cursor.is_some();
     let head = reading.signals().published().await;
     let cursor = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
@@ -187,14 +208,9 @@ async fn queues(reading: Reading, QueueFilter { role, paging }: QueueFilter, _: 
     let is_wanted = |name: &&RoleName| role.as_ref().is_none_or(|role| role == *name);
     let seen =
         team.workers().filter(is_wanted).filter(|name| **name == caller.role || caller.visibility.admits_all_of(name));
-    let page = page_of_all(seen, &paging, |name| (*name).clone())?;
-    let mut last_seen = HashMap::new();
-    for (token_id, at) in reading.sightings().await? {
-        if let Some(token) = team.tokens.get(&token_id) {
-            last_seen.entry(&token.role).and_modify(|latest: &mut Time| *latest = at.max(*latest)).or_insert(at);
-        }
-    }
-    let mut db = reading.db().await?;
+    let page = page_of_keys(seen, &paging)?;
+    let mut db = reading.db_with_sightings().await?;
+    let last_seen = store::team::role_sightings(&mut db, &page.items).await?;
     let counts = store::inbox::counts(&mut db, &page.items).await?;
     let at_work = store::inbox::at_work(&mut db, &caller.visibility, &page.items, AT_WORK_SHOWN).await?;
     Ok(page.map(|name| {

@@ -5,6 +5,7 @@ use super::prelude::*;
 use super::row::{Arguments, Row};
 use crate::domain::command::{Command, Resources};
 use crate::domain::decide::Answer;
+use crate::domain::names::TaskId;
 use crate::ledger::signals::Topic;
 
 pub(super) fn rows() -> Vec<Operation> {
@@ -41,25 +42,27 @@ impl Row {
 async fn lock(commanding: Commanding, on: OnTask<Waiting>, body: Signed<Resources>) -> Result<Answer> {
     let wanted = body.body.resources.clone();
     let request = request(body, on.task_id, None, Command::Lock)?;
-    let mut wait = commanding.wait(Topic::Feed, on.rest);
+    let mut wait = commanding.wait(on.rest);
+    let obstacle = async || -> Result<Option<TaskId>> {
+        let team = commanding.team().await?;
+        let (holders, _) = store::locks::holders(&mut *commanding.db().await?, &wanted).await?;
+        let mut holders = wanted.iter().flat_map(|resource| &holders[resource]);
+        let holder = holders.find(|holder| holder.keeps_out(&request.task_id, &commanding.caller().role, &team));
+        Ok(holder.map(|holder| holder.task_id.clone()))
+    };
+    let mut watched = None;
     loop {
         let refusal = match commanding.execute(request.clone()).await {
-            Err(refusal) if refusal.code == Code::Locked => refusal,
+            Err(refusal) if refusal.code == Code::Locked && on.rest.wait > 0.0 => refusal,
             outcome => return outcome,
         };
-        // Trying stops every other write for a moment, so look first.
-        loop {
-            if !wait.for_signal().await? {
+        while let Some(holder) = obstacle().await? {
+            if watched.as_ref() != Some(&holder) {
+                // It is looked for again, or it could have let go before the listening began.
+                wait = wait.listening_to(Topic::Task(holder.clone()));
+                watched = Some(holder);
+            } else if !wait.for_signal().await? {
                 return Err(refusal);
-            }
-            let team = commanding.team().await?;
-            let holders = store::locks::holders(&mut *commanding.db().await?, &wanted).await?;
-            if !holders
-                .values()
-                .flatten()
-                .any(|holder| holder.keeps_out(&request.task_id, &commanding.caller().role, &team))
-            {
-                break;
             }
         }
     }

@@ -28,18 +28,23 @@ pub(super) fn page<T, K: Serialize>(mut items: Vec<T>, paging: &Paging, key: imp
     Page { next_cursor: items.last().filter(|_| has_more).map(|last| encode(&key(last))), items }
 }
 
-/// Pages a collection that is small enough to hold whole.
-pub(super) fn page_of_all<T, K>(
-    all: impl IntoIterator<Item = T>,
-    paging: &Paging,
-    key: impl Fn(&T) -> K,
-) -> Result<Page<T>>
+/// Pages a collection that is small enough to sort whole.
+pub(super) fn page_of_all<T, K>(mut all: Vec<T>, paging: &Paging, key: impl Fn(&T) -> K) -> Result<Page<T>>
 where
     K: Ord + Serialize + DeserializeOwned,
 {
     let after: Option<K> = decode(paging.cursor.as_ref())?;
-    let mut items: Vec<T> =
-        all.into_iter().filter(|item| after.as_ref().is_none_or(|after| key(item) > *after)).collect();
-    items.sort_by_cached_key(&key);
-    Ok(page(items, paging, key))
+    all.retain(|item| after.as_ref().is_none_or(|after| key(item) > *after));
+    all.sort_by_cached_key(&key);
+    Ok(page(all, paging, key))
+}
+
+/// Pages keys that come in order.
+pub(super) fn page_of_keys<'a, K>(keys: impl Iterator<Item = &'a K>, paging: &Paging) -> Result<Page<&'a K>>
+where
+    K: Ord + Serialize + DeserializeOwned,
+{
+    let after: Option<K> = decode(paging.cursor.as_ref())?;
+    let rest = keys.skip_while(|key| Some(*key) <= after.as_ref());
+    Ok(page(rest.take(paging.size() as usize + 1).collect(), paging, |key| *key))
 }

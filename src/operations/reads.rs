@@ -15,7 +15,7 @@ use crate::domain::task::Task;
 use crate::domain::team::{Caller, Team};
 use crate::ledger::signals::Topic;
 use crate::store::events::Selection;
-use crate::store::listing::Filter;
+use crate::store::filter::Filter;
 use crate::store::tasks::Visible;
 use sqlx::PgConnection;
 
@@ -45,7 +45,7 @@ pub(super) fn rows() -> Vec<Operation> {
 
 pub(super) async fn record_of(db: &mut PgConnection, caller: &Caller, task: &Visible) -> Result<Record> {
     let of_record = Selection { skips_chatter: true, ..Selection::default() };
-    Ok(Record::from_events(&store::events::of_task(db, &caller.visibility, task, of_record).await?))
+    Ok(Record::from_events(store::events::of_task(db, &caller.visibility, task, of_record).await?))
 }
 
 async fn dossier(db: &mut PgConnection, caller: &Caller, team: &Team, task: Visible) -> Result<Dossier> {
@@ -63,7 +63,7 @@ async fn dossier(db: &mut PgConnection, caller: &Caller, team: &Team, task: Visi
 }
 
 async fn show(reading: Reading, OnTask { task_id, rest }: OnTask<Watching>, _: Nothing) -> Result<TaskView> {
-    let mut wait = reading.wait(Topic::Task(task_id.clone()), rest.waiting);
+    let mut wait = reading.wait(rest.waiting).listening_to(Topic::Task(task_id.clone()));
     let mut after_seq = rest.after_seq;
     let (team, mut db, task) = loop {
         let team = reading.team().await?;
@@ -98,7 +98,7 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
     let has_unread_messages = !store::read_marks::with_unread(&mut db, &caller.role, &[&task]).await?.is_empty();
     drop(db);
     // Counting tokens takes milliseconds, and the first count loads the vocabulary.
-    let building = tokio::task::spawn_blocking(move || {
+    let building = crate::heavy::compute(move || {
         let since = rest.since.unwrap_or(0);
         let source = Source {
             task: &task,
@@ -119,7 +119,7 @@ async fn context(reading: Reading, OnTask { task_id, rest }: OnTask<PackQuery>, 
             Context::Markdown(pack.markdown())
         }
     });
-    Ok(building.await.expect("building a pack does not panic"))
+    Ok(building.await)
 }
 
 async fn list(reading: Reading, query: TaskFilter, _: Nothing) -> Result<Page<Listed>> {
@@ -131,6 +131,9 @@ async fn list(reading: Reading, query: TaskFilter, _: Nothing) -> Result<Page<Li
         before: decode(query.paging.cursor.as_ref())?,
         words: query.q.as_deref().filter(|q| !q.trim().is_empty()).map(Query::of),
     };
+    if filter.words.is_some() {
+        reading.signals().hurry_index();
+    }
     let team = reading.team().await?;
     let page = match query.order {
         Some(Order::Changed) => last_changed(&reading, &filter, query.paging.size()).await?,
@@ -159,7 +162,7 @@ async fn last_changed(reading: &Reading, filter: &Filter<'_>, size: u32) -> Resu
 async fn newest(db: &mut PgConnection, filter: &Filter<'_>, query: &TaskFilter) -> Result<Page<Task>> {
     let rows = match &filter.words {
         Some(words) if words.required.is_empty() => vec![],
-        _ => store::listing::list(db, filter, query.paging.size() + 1).await?,
+        _ => store::filter::list(db, filter, query.paging.size() + 1).await?,
     };
     let Page { items, next_cursor } = page(rows, &query.paging, |row| (row.created_at, row.id.clone()));
     let mut tasks: Vec<_> = items.into_iter().filter_map(|row| row.task).collect();
@@ -206,17 +209,17 @@ async fn events_of_type(reading: &Reading, on: OnTask<History>, only_type: Optio
 async fn handoff(reading: Reading, OnTask { task_id, rest }: OnTask<HandoffPath>, _: Nothing) -> Result<OfferedPacket> {
     let mut db = reading.db().await?;
     let task = visible_task(&mut db, reading.caller(), &task_id).await?;
-    let events = store::events::of_task(&mut db, &reading.caller().visibility, &task, Selection::default()).await?;
-    let handoffs = Record::from_events(&events).handoffs;
+    let mut events = store::events::of_task(&mut db, &reading.caller().visibility, &task, Selection::default()).await?;
+    let handoffs = Record::from_events(events.iter().filter(|event| event.change.is_step())).handoffs;
     let by_number = || handoffs.get(rest.handoff_id.strip_prefix("handoff-")?.parse::<usize>().ok()?.checked_sub(1)?);
     let handoff = handoffs.iter().rfind(|handoff| handoff.handoff_id == rest.handoff_id).or_else(by_number).cloned();
     let handoff =
         handoff.ok_or_else(|| Code::NotFound.because("There is no such handoff. The task's `handoffs` lists them."))?;
-    let until_then = || events.iter().take_while(|event| event.seq <= handoff.seq);
-    let then = Task::replay(until_then());
+    events.truncate(handoff.seq as usize);
+    let then = Task::replay(&events);
     let offer = then.offer.expect("the last event replayed made an offer");
     Ok(OfferedPacket {
-        lists: Record::from_events(until_then()).live().collect(),
+        lists: Record::from_events(events).entries.into_iter().collect(),
         handoff_id: handoff.handoff_id,
         task_id,
         seq: handoff.seq,
@@ -232,8 +235,8 @@ async fn handoff(reading: Reading, OnTask { task_id, rest }: OnTask<HandoffPath>
 }
 
 async fn authorize(reading: Reading, _: Nothing, intent: Intent) -> Result<Ruling> {
-    let task = visible_task(&mut *reading.db().await?, reading.caller(), &intent.task_id).await?;
-    Ok(authority::authorize(&task, reading.caller(), &*reading.team().await?, &intent))
+    let (task, team, caller) = reading.latest(&intent.task_id).await?;
+    Ok(authority::authorize(&task, &caller, &team, &intent))
 }
 
 async fn session(reading: Reading, query: SessionQuery, _: Nothing) -> Result<SessionView> {
@@ -276,7 +279,7 @@ async fn me(reading: Reading, _: Nothing, _: Nothing) -> Result<Me> {
     Ok(Me {
         more_tasks: rows.len() > HELD_TASKS_SHOWN,
         tasks: tasks.map(|task| Summary::of(task, caller, &team)).collect(),
-        can_handoff_to: team.workers().filter(|name| team.lists_target(&caller.role, name)).cloned().collect(),
+        can_handoff_to: team.targets_of(&caller.role).cloned().collect(),
         project: role.project().clone(),
         role: caller.role.clone(),
         kind: caller.kind,

@@ -1,6 +1,6 @@
 //! The team's roles.
 
-use super::paging::page_of_all;
+use super::paging::page_of_keys;
 use super::prelude::*;
 use crate::domain::names::RoleName;
 use crate::domain::team::{ADMIN, Role, Team};
@@ -42,7 +42,7 @@ fn view(team: &Team, name: &RoleName) -> Result<RoleView> {
 async fn teammates(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<Teammate>> {
     let team = reading.team().await?;
     let caller = reading.caller();
-    let page = page_of_all(team.known_to(&caller.role), &paging, |name| (*name).clone())?;
+    let page = page_of_keys(team.known_to(&caller.role), &paging)?;
     let own = team.role(&caller.role);
     Ok(page.map(|name| {
         let may_hand_to = caller.is_human() || team.lists_target(&caller.role, name) || own.escalate_to == *name;
@@ -127,7 +127,7 @@ async fn put(writing: &Writing, write: &mut Transaction, team: &mut Team, names:
     let before = write.team.clone();
     let db = write.db();
     check_roles(writing, db, &before, team, names).await?;
-    let mut retimed = Vec::new();
+    let mut owed = Vec::new();
     for name in names {
         if team.role(name).handoff_gate.is_some() {
             team.gate_secrets.entry(name.clone()).or_insert_with(signing_secret);
@@ -136,15 +136,12 @@ async fn put(writing: &Writing, write: &mut Transaction, team: &mut Team, names:
         }
         store::team::put_role(db, name, team).await?;
         let Some(old) = before.roles.get(name) else { continue };
-        if old.timing() != team.role(name).timing() {
-            retimed.push(name.clone());
+        if team.role(name).hastens(old) {
+            owed.extend(store::ticks::start_retiming(db, name).await?);
         }
         if old.project() != team.role(name).project() {
             store::projects::move_role(db, name, old.project(), team).await?;
         }
-    }
-    if !retimed.is_empty() {
-        store::ticks::add_for_roles(db, &retimed).await?;
     }
     for (key @ (kind, name), project) in &team.scope_projects {
         if before.scopes.get(key) != team.scopes.get(key) || before.scope_projects.get(key) != Some(project) {
@@ -158,12 +155,13 @@ async fn put(writing: &Writing, write: &mut Transaction, team: &mut Team, names:
             }
         }
     }
+    write.owe(owed);
     Ok(())
 }
 
 async fn list(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<RoleView>> {
     let team = reading.latest_team().await?;
-    page_of_all(team.roles.keys().flat_map(|name| view(&team, name)), &paging, |role| role.name.clone())
+    Ok(page_of_keys(team.roles.keys(), &paging)?.map(|name| view(&team, name).expect("it is the team's")))
 }
 
 async fn show(reading: Reading, ByName { name }: ByName, _: Nothing) -> Result<RoleView> {

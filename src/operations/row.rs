@@ -10,7 +10,7 @@ use crate::domain::refusal::{Refusal, Result};
 use crate::domain::text::check_format;
 use crate::domain::visibility::Visibility;
 use crate::ledger::{Call, Ledger, Locks, NotWritten, in_time};
-use crate::telemetry;
+use crate::{heavy, telemetry};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -126,8 +126,11 @@ impl Row {
         let Row { name, route, summary, callers } = self;
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         let run = move |reading, params, body| -> BoxFuture<'static, Result<Reply>> {
-            let running = typed(params).and_then(|params| Ok(handler(reading, params, typed(body)?)));
-            Box::pin(async move { Ok(Reply::new(running?.await?)) })
+            // An `async` block here would be three times the handler's size, in every request that waits.
+            match typed(params).and_then(|params| Ok((params, typed(body)?))) {
+                Ok((params, body)) => Box::pin(handler(reading, params, body).map(|view| view.map(Reply::new))),
+                Err(refusal) => Box::pin(std::future::ready(Err(refusal))),
+            }
         };
         Operation {
             name,
@@ -269,7 +272,16 @@ impl Operation {
         let waiting =
             Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.is_slow { 300.0 } else { 0.0 }));
         let visibility = call.caller.visibility.clone();
-        match in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body)).await {
+        // A read that turns out to be heavy starts again, aside. The writer sees to that for a command.
+        let again = (!self.is_write()).then(|| (call.another(), params.clone()));
+        let run = |call, params, body| in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body));
+        let mut outcome = run(call, params, body).await;
+        let heavy_kib = outcome.as_ref().err().and_then(|refusal| refusal.heavy_kib);
+        if let Some((kib, (call, params))) = heavy_kib.zip(again) {
+            let token_id = call.caller.seat.token_id.clone();
+            outcome = Box::pin(heavy::aside(&token_id, kib, run(call, params, Map::new().into()))).await?;
+        }
+        match outcome {
             Err(refusal) => Err(Box::pin(with_suggestion(refusal, ledger, &visibility)).await),
             reply => reply,
         }

@@ -32,7 +32,7 @@ async fn list(reading: Reading, paging: Paging, only: Option<ScopeKind>) -> Resu
     let views = scopes
         .filter(|((kind, _), _)| only.is_none_or(|only| only == *kind))
         .map(|((kind, name), scope)| ScopeView { kind, name, scope });
-    page_of_all(views, &paging, |view| (view.kind, view.name.clone()))
+    page_of_all(views.collect(), &paging, |view| (view.kind, view.name.clone()))
 }
 
 async fn delete(writing: Writing, ScopePath { kind, name }: ScopePath, _: Nothing) -> Written<()> {

@@ -54,7 +54,9 @@ async fn stats(reading: Reading, StatsQuery { since, group_by, paging }: StatsQu
             .await?;
     let total = Figures::of(&sums.remove(&(TOTAL.into(), String::new())).unwrap_or_default());
     let groups =
-        page_of_all(sums.into_iter().filter(|(_, tally)| !tally.is_empty()), &paging, |((_, group), _)| group.clone())?;
+        page_of_all(sums.into_iter().filter(|(_, tally)| !tally.is_empty()).collect(), &paging, |((_, group), _)| {
+            group.clone()
+        })?;
     let groups = groups.map(|((_, group), tally)| Group { group, figures: Figures::of(&tally) });
     Ok(Stats { since, group_by, total, groups: groups.items, next_cursor: groups.next_cursor })
 }

@@ -131,12 +131,13 @@ async fn test(writing: Writing, ById { id }: ById, _: Nothing) -> Written<Trial>
     let until_its_turn = row.next_call_at.and_then(|at| (at - writing.now()).to_std().ok()).unwrap_or_default();
     tokio::time::sleep(until_its_turn.min(row.receiver.format.gap())).await;
     let outcome = writing.send_trial(&row.receiver).await;
-    let mut write = writing.begin_under(None).await?;
+    let mut write = writing.begin_with(None, &[]).await?;
     let now = write.now;
     let contact = notifications::contact(&row.receiver, &outcome, now);
     store::subscriptions::note_contacts(write.db(), &[&contact]).await?;
     if outcome.error.is_none() {
-        store::subscriptions::mend(write.db(), &id).await?;
+        let owed = store::subscriptions::mend(write.db(), &id).await?;
+        write.owe(owed.unwrap_or_default());
         store::deliveries::remind_of_standing(write.db(), &id, now).await?;
     } else if outcome.is_gone {
         store::subscriptions::disable(write.db(), &id, now).await?;
@@ -147,8 +148,7 @@ async fn test(writing: Writing, ById { id }: ById, _: Nothing) -> Written<Trial>
 async fn unsubscribe(writing: Writing, ById { id }: ById, _: Nothing) -> Written<()> {
     let mut write = writing.begin().await?;
     let now = write.now;
-    if !store::subscriptions::remove(write.db(), &id, now).await? {
-        return Err(absent("subscription", &id).into());
-    }
+    let owed = store::subscriptions::remove(write.db(), &id, now).await?;
+    write.owe(owed.ok_or_else(|| absent("subscription", &id))?);
     write.commit(()).await
 }

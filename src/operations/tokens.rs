@@ -1,6 +1,6 @@
 //! Tokens, and the links that sign a browser in with one.
 
-use super::paging::page_of_all;
+use super::paging::page_of_keys;
 use super::prelude::*;
 use crate::domain::team::{ADMIN, Token, unknown_role};
 use crate::ledger::sessions::{self, LINK_TIME};
@@ -14,7 +14,7 @@ pub(super) fn rows() -> Vec<Operation> {
             .writes(Locks::Nothing, login_link)
             .creating(),
         row("token create", "POST /tokens", Admin, "Make a token for a role")
-            .writes(Locks::Team, create)
+            .writes(Locks::TeamAdditions, create)
             .creating()
             .bare("role")
             .example("{role: backend-agent, label: laptop}"),
@@ -34,7 +34,7 @@ pub(super) fn rows() -> Vec<Operation> {
 
 async fn login_link(writing: Writing, _: Nothing, _: Nothing) -> Written<LoginLink> {
     // Under a key, the reply would be stored, and the code with it.
-    let mut write = writing.begin_under(None).await?;
+    let mut write = writing.begin_with(None, &[]).await?;
     let now = writing.now();
     let code = sessions::add_link(write.db(), &writing.call, now).await?;
     let path = format!("/board/login?code={code}");
@@ -64,9 +64,9 @@ async fn create(writing: Writing, _: Nothing, wanted: NewToken) -> Written<Issue
 
 async fn list(reading: Reading, paging: Paging, _: Nothing) -> Result<Page<ListedToken>> {
     let team = reading.latest_team().await?;
-    let sightings = reading.sightings().await?;
-    let page = page_of_all(team.tokens.values().filter(|token| token.id != ADMIN), &paging, |token| token.id.clone())?;
-    Ok(page.map(|token| ListedToken { details: token.clone(), last_seen: sightings.get(&token.id).copied() }))
+    let page = page_of_keys(team.tokens.keys().filter(|id| *id != ADMIN), &paging)?;
+    let sightings = store::team::token_sightings(&mut *reading.db_with_sightings().await?, &page.items).await?;
+    Ok(page.map(|id| ListedToken { details: team.tokens[id].clone(), last_seen: sightings.get(id).copied() }))
 }
 
 async fn revoke(writing: Writing, ById { id }: ById, _: Nothing) -> Written<()> {
@@ -74,21 +74,22 @@ async fn revoke(writing: Writing, ById { id }: ById, _: Nothing) -> Written<()> 
     if !store::team::delete_token(write.db(), &id).await? {
         return Err(absent("token", &id).into());
     }
-    store::ticks::add_for_holder(write.db(), &id).await?;
+    let owed = store::ticks::add_for_holder(write.db(), &id).await?;
+    write.owe(owed);
     write.commit(()).await
 }
 
 async fn revoke_user(writing: Writing, ByUser { user }: ByUser, _: Nothing) -> Written<Page<Token>> {
     let mut write = writing.begin().await?;
-    let mut items: Vec<_> =
+    let items: Vec<_> =
         write.team.tokens.values().filter(|token| token.user.as_ref() == Some(&user)).cloned().collect();
-    items.sort_by(|one, other| one.id.cmp(&other.id));
     if items.is_empty() {
         return Err(absent("token of the user", &user).into());
     }
     for token in &items {
         store::team::delete_token(write.db(), &token.id).await?;
-        store::ticks::add_for_holder(write.db(), &token.id).await?;
+        let owed = store::ticks::add_for_holder(write.db(), &token.id).await?;
+        write.owe(owed);
     }
     write.commit(Page { items, next_cursor: None }).await
 }

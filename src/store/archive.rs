@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 /// The version of the file's layout, as opposed to that of the tables in it.
 const LAYOUT: u32 = 1;
 /// In an order that satisfies the foreign keys.
-pub const TABLES: [&str; 26] = [
+pub const TABLES: [&str; 29] = [
     "ledger_state",
     "role",
     "token",
@@ -30,6 +30,7 @@ pub const TABLES: [&str; 26] = [
     "reply",
     "link",
     "pending_tick",
+    "retiming",
     "lock",
     "shared_action",
     "attachment",
@@ -40,10 +41,12 @@ pub const TABLES: [&str; 26] = [
     "subscription",
     "delivery",
     "search",
+    "counted",
+    "recount",
     "tally",
 ];
 /// These belong to a running installation, not to its ledger.
-pub const LEFT_OUT: [&str; 2] = ["board_session", "traced"];
+pub const LEFT_OUT: [&str; 4] = ["board_session", "traced", "guard", "team_change"];
 const END_OF_TABLE: &[u8] = b"\\.\n";
 const PLAIN_TEXT: &str = "set local datestyle = iso; set local timezone = 'UTC'; set local statement_timeout = 0";
 

@@ -1,13 +1,15 @@
 //! Writing a batch: tasks, events, outbox rows and replies, in one statement.
 
+use super::guards::Guards;
 use super::parameters::{column, named_query};
 use super::replies::StoredReply;
 use super::schema::FORMAT;
-use super::snapshot::TaskRow;
-use super::{Result, actions, digests, flags, links, locks, tags};
+use super::snapshot::{LedgerState, TaskRow};
+use super::ticks::PendingTick;
+use super::{Result, actions, digests, flags, tags};
 use crate::domain::Time;
 use crate::domain::event::Event;
-use crate::domain::names::RoleName;
+use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::Task;
 use crate::domain::team::Team;
 use crate::to_json;
@@ -26,13 +28,22 @@ pub struct TaskChange {
 }
 
 impl TaskChange {
-    /// Whether it changes labels, links, locks, flags or actions, and so must be written inside a transaction.
+    /// Only gives the task a new revision, so that whatever was decided on the old one is decided again.
+    pub fn touching(row: TaskRow) -> TaskChange {
+        TaskChange { after: row.task.clone(), before: Some(row), events: vec![], digests: None, needs_tick: false }
+    }
+
+    /// Whether it must be written inside a transaction.
     pub fn takes_more_statements(&self) -> bool {
-        tags::may_be_lost(self)
-            || actions::may_differ(self)
-            || links::differ(self)
-            || locks::differ(self)
-            || flags::differ(self)
+        actions::may_differ(self)
+    }
+
+    /// Of the rows that `rows_of` gives for a task, those that it loses and those that it gains.
+    fn difference<'a, T: PartialEq + Clone>(&'a self, rows_of: impl Fn(&'a Task) -> Vec<T>) -> [Vec<T>; 2] {
+        let old = self.old().map(&rows_of).unwrap_or_default();
+        let new = rows_of(&self.after);
+        let only_in = |one: &[T], other: &[T]| one.iter().filter(|row| !other.contains(row)).cloned().collect();
+        if old == new { [vec![], vec![]] } else { [only_in(&old, &new), only_in(&new, &old)] }
     }
 
     pub(super) fn old(&self) -> Option<&Task> {
@@ -40,7 +51,7 @@ impl TaskChange {
     }
 }
 
-/// PostgreSQL runs a `with` part when it is first read, or else at the end. So the final `select` enters the epoch
+/// PostgreSQL runs a `with` part when it is first read, or else at the end. So the final `select` enters the write
 /// before any row is touched, and a write that lost a race fails whole.
 /// `unnest` is in select lists, since in `from` it would first copy each array into a store of its own.
 const WRITE: &str = "
@@ -69,10 +80,10 @@ with changed as (
     insert into taskledger.event (task_id, seq, type, doc)
     select unnest($event_tasks::text[]), unnest($event_seqs::int[]), unnest($event_types::text[]), unnest($event_docs::text[])
 ), announced as (
-    insert into taskledger.outbox (task_id, seq, type, at, task_created_at, version, state, actor, news_for)
+    insert into taskledger.outbox (task_id, seq, type, at, task_created_at, version, state, actor, news_for, audience)
     select unnest($event_tasks), unnest($event_seqs), unnest($event_types), unnest($event_times::timestamptz[]),
         unnest($event_task_times::timestamptz[]), unnest($event_versions::int[]), unnest($event_states::text[]),
-        unnest($event_actors::text[]), unnest($news_for::text[])
+        unnest($event_actors::text[]), unnest($news_for::text[]), unnest($audiences::text[])
 ), tagged as (
     insert into taskledger.tag (tag, created_at, task_id)
     select unnest($tags::text[]), unnest($tagged_times::timestamptz[]), unnest($tagged_tasks::text[])
@@ -80,49 +91,90 @@ with changed as (
     insert into taskledger.reply (kept_at, key, request_digest, doc)
     select $now, unnest($keys::uuid[]), unnest($request_digests::bigint[]), unnest($replies::text[])
 ), owed as (
-    insert into taskledger.pending_tick (task_id)
-    select waiter from taskledger.link where awaited = any($stirring)
-    union all select awaited from taskledger.link where waiter = any($stirring) and kind = 'child'
-    union all select unnest($needing_ticks::text[])
-    returning 1
-)
-select case when taskledger.enter_epoch($epoch, $format) then
-    case when taskledger.still_holds((select count(*) from updated) = $update_count) then exists (select from owed) end
-end as left_ticks";
+    insert into taskledger.pending_tick (task_id, caused_by)
+    select waiter, awaited from taskledger.link where awaited = any($stirring)
+    union all select awaited, waiter from taskledger.link where waiter = any($stirring) and kind = 'child'
+    union all select id, id from unnest($needing_ticks::text[]) id
+    returning id, task_id, caused_by
+)";
 
-#[derive(Clone, Copy, Default)]
-pub struct Written {
-    /// What the tasks' rows now have.
-    pub revision: i64,
-    pub task_bytes: usize,
-    /// Whether any task is now owed a tick.
-    pub left_ticks: bool,
+/// Most batches have none of these, and each part costs a little even when it has no rows.
+const OTHER_ROWS: &str = ", untagged as (
+    delete from taskledger.tag where (tag, created_at, task_id) in (
+        select * from unnest($lost_tags::text[], $untagged_times::timestamptz[], $untagged_tasks::text[]))
+), unlinked as (
+    delete from taskledger.link where (waiter, awaited, kind) in (
+        select * from unnest($lost_waiters::text[], $lost_awaited::text[], $lost_kinds::text[]))
+), linked as (
+    insert into taskledger.link (waiter, awaited, kind)
+    select unnest($new_waiters::text[]), unnest($new_awaited::text[]), unnest($new_kinds::text[])
+), unlocked as (
+    delete from taskledger.lock where (resource, task_id) in (select * from unnest($freed::text[], $freed_by::text[]))
+), locked as (
+    insert into taskledger.lock (resource, task_id) select distinct unnest($locked::text[]), unnest($locked_by::text[])
+), unflagged as (
+    delete from taskledger.flag where (role, priority, created_at, task_id) in (select * from unnest(
+        $unflagged_roles::text[], $unflagged_priorities::smallint[], $unflagged_times::timestamptz[], $unflagged_tasks::text[]))
+), flagged as (
+    insert into taskledger.flag (role, priority, created_at, task_id) select * from unnest(
+        $flagged_roles::text[], $flagged_priorities::smallint[], $flagged_times::timestamptz[], $flagged_tasks::text[])
+), paid as (
+    delete from taskledger.pending_tick where id = any($paid_ticks)
+)";
+
+const CHECKS: &str = "
+select case when taskledger.enter_write($epoch, $format, $since::text::pg_snapshot, $slots, $changed_slots) then
+    case when taskledger.still_holds((select count(*) from updated) = $update_count) then
+        array(select (id, task_id, caused_by) from owed)
+    end
+end as owed";
+
+pub struct Write<'a> {
+    pub changes: &'a [TaskChange],
+    pub replies: &'a [StoredReply],
+    /// The pending ticks that these changes settle.
+    pub paid_ticks: &'a [i64],
+    /// How the ledger stood when the first of what they rest on was read.
+    pub since: &'a LedgerState,
+    pub guards: &'a Guards,
+    pub team: &'a Team,
+    pub now: Time,
 }
 
-/// Fails as a race, and writes nothing, unless the tasks and the epoch are as they were read and the keys are new.
-pub async fn write(
-    db: &mut PgConnection,
-    changes: &[TaskChange],
-    replies: &[StoredReply],
-    team: &Team,
-    now: Time,
-    epoch: i64,
-) -> Result<Written> {
+fn differences<'a, T: PartialEq + Clone>(
+    changes: &'a [TaskChange],
+    rows_of: impl Fn(&'a Task) -> Vec<T>,
+) -> [Vec<T>; 2] {
+    let [mut lost, mut gained] = [vec![], vec![]];
+    for [own_lost, own_gained] in changes.iter().map(|change| change.difference(&rows_of)) {
+        lost.extend(own_lost);
+        gained.extend(own_gained);
+    }
+    [lost, gained]
+}
+
+/// Fails as a race, and writes nothing, unless the tasks, the guards and the epoch are as they were read and the keys are
+/// new. Gives the ticks that are now owed, each with the task that caused it.
+pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(PendingTick, TaskId)>> {
+    let Write { changes, replies, paid_ticks, since, guards, team, now } = write;
     let events: Vec<_> =
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
     let tags: Vec<_> =
         changes.iter().flat_map(|c| tags::gained(c, team).into_iter().map(|tag| (tag, &c.after))).collect();
-    let docs = column(changes, |c| to_json(&c.after));
-    let revision = rand::random::<i64>();
     let (older_digests, newest_digests): (Vec<_>, Vec<_>) = changes.iter().map(digests::columns).unzip();
     let ids_where =
         |holds: fn(&TaskChange) -> bool| changes.iter().filter(|c| holds(c)).map(|c| &c.after.id).collect::<Vec<_>>();
-    let query = named_query!(
-        WRITE,
-        epoch = epoch,
+    // Both forms of the statement number their parameters alike, and the shorter has only the first of them.
+    macro_rules! statement {
+        ($sql:expr $(, $name:ident = $value:expr)*) => { named_query!(
+        $sql,
+        epoch = since.epoch,
+        since = &since.transactions,
+        slots = guards.slots(),
+        changed_slots = guards.changed(),
         format = FORMAT,
         update_count = changes.iter().filter(|c| c.before.is_some()).count() as i64,
-        revision = revision,
+        revision = rand::random::<i64>(),
         now = now,
         read_revisions = column(changes, |c| c.before.as_ref().map(|row| row.revision)),
         ids = column(changes, |c| &c.after.id),
@@ -136,7 +188,7 @@ pub async fn write(
         awaited = column(changes, |c| c.after.waiting_on()),
         holders = column(changes, |c| c.after.seat_key()),
         kept_since = column(changes, |c| c.after.kept_since()),
-        docs = &docs,
+        docs = column(changes, |c| to_json(&c.after)),
         older_digests = older_digests,
         newest_digests = newest_digests,
         event_tasks = column(&events, |(event, ..)| &event.task_id),
@@ -149,6 +201,7 @@ pub async fn write(
         event_states = column(&events, |(event, ..)| <&str>::from(event.state)),
         event_actors = column(&events, |(event, ..)| &event.actor),
         news_for = column(&events, |(_, news_for, _)| news_for.join(" ")),
+        audiences = column(&events, |(.., task)| task.participants.join(" ")),
         tags = column(&tags, |(tag, _)| tag.as_str()),
         tagged_times = column(&tags, |(_, task)| task.created_at),
         tagged_tasks = column(&tags, |(_, task)| &task.id),
@@ -156,15 +209,55 @@ pub async fn write(
         request_digests = column(replies, |reply| reply.key.request_digest),
         replies = column(replies, |reply| reply.doc.as_str()),
         stirring = ids_where(|c| c.after.stirs_links(c.old())),
-        needing_ticks = ids_where(|c| c.needs_tick),
-    );
-    let left_ticks = query.fetch_one(&mut *db).await?.try_get("left_ticks")?;
-    for change in changes {
-        tags::drop_lost(db, change, team).await?;
-        actions::sync(db, change).await?;
-        links::sync(db, change).await?;
-        locks::sync(db, change).await?;
+        needing_ticks = ids_where(|c| c.needs_tick)
+        $(, $name = $value)*
+    ) };
     }
-    flags::sync(db, changes).await?;
-    Ok(Written { revision, task_bytes: docs.iter().map(String::len).sum(), left_ticks })
+    let untagged: Vec<_> =
+        changes.iter().flat_map(|c| tags::lost(c, team).into_iter().map(|tag| (tag, &c.after))).collect();
+    let [unlinked, linked] = differences(changes, Task::links);
+    let [unlocked, locked] =
+        differences(changes, |task| column(&task.locks, |lock| (lock.resource.as_str(), &task.id)));
+    let [unflagged, flagged] = differences(changes, flags::rows_of);
+    let other_rows = [
+        untagged.len(),
+        unlinked.len() + linked.len(),
+        unlocked.len() + locked.len(),
+        unflagged.len() + flagged.len(),
+        paid_ticks.len(),
+    ];
+    let query = if other_rows == [0; 5] {
+        statement!(&[WRITE, CHECKS].concat())
+    } else {
+        statement!(
+            &[WRITE, OTHER_ROWS, CHECKS].concat(),
+            lost_tags = column(&untagged, |(tag, _)| tag.as_str()),
+            untagged_times = column(&untagged, |(_, task)| task.created_at),
+            untagged_tasks = column(&untagged, |(_, task)| &task.id),
+            lost_waiters = column(&unlinked, |link| &link.waiter),
+            lost_awaited = column(&unlinked, |link| &link.awaited),
+            lost_kinds = column(&unlinked, |link| <&str>::from(link.kind)),
+            new_waiters = column(&linked, |link| &link.waiter),
+            new_awaited = column(&linked, |link| &link.awaited),
+            new_kinds = column(&linked, |link| <&str>::from(link.kind)),
+            freed = column(&unlocked, |(resource, _)| *resource),
+            freed_by = column(&unlocked, |(_, id)| *id),
+            locked = column(&locked, |(resource, _)| *resource),
+            locked_by = column(&locked, |(_, id)| *id),
+            unflagged_roles = column(&unflagged, |flag| flag.role),
+            unflagged_priorities = column(&unflagged, |flag| flag.priority),
+            unflagged_times = column(&unflagged, |flag| flag.created_at),
+            unflagged_tasks = column(&unflagged, |flag| flag.task_id),
+            flagged_roles = column(&flagged, |flag| flag.role),
+            flagged_priorities = column(&flagged, |flag| flag.priority),
+            flagged_times = column(&flagged, |flag| flag.created_at),
+            flagged_tasks = column(&flagged, |flag| flag.task_id),
+            paid_ticks = paid_ticks
+        )
+    };
+    let owed: Vec<(i64, TaskId, TaskId)> = query.fetch_one(&mut *db).await?.try_get("owed")?;
+    for change in changes {
+        actions::sync(db, change).await?;
+    }
+    Ok(owed.into_iter().map(|(id, task_id, cause)| (PendingTick { id, task_id }, cause)).collect())
 }

@@ -2,15 +2,25 @@
 
 use super::Result;
 use super::schema::FORMAT;
+use crate::heavy::TooHeavy;
 use anyhow::Context;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, PgTransaction};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 const PING_LIMIT: Duration = Duration::from_secs(5);
 /// Every query here has an index, which the planner would pass over where it misjudges a range or a tag.
 /// Passing a table scan over costs so much on paper that it would set off the JIT compiler.
 const ON_INDEXES: &str = "set local enable_seqscan = off; set local jit = off";
+
+/// No connection that was opened before this is used again.
+static RENEWED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// After a failover, connections to the old primary may still answer, and would stay in the pools.
+pub fn renew_connections() {
+    *RENEWED_AT.lock().unwrap() = Some(Instant::now());
+}
 
 pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
     async fn ping(connection: &mut PgConnection) -> Result<bool> {
@@ -22,12 +32,18 @@ pub fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
         .acquire_timeout(Duration::from_secs(5))
         .test_before_acquire(false)
         .before_acquire(|connection, idle| {
-            Box::pin(
-                async move { if idle.idle_for > Duration::from_secs(1) { ping(connection).await } else { Ok(true) } },
-            )
+            Box::pin(async move {
+                if RENEWED_AT.lock().unwrap().is_some_and(|moment| idle.age > moment.elapsed()) {
+                    return Ok(false);
+                }
+                if idle.idle_for > Duration::from_secs(1) { ping(connection).await } else { Ok(true) }
+            })
         })
         // The pool's own ping on release has no time limit, so a stalled connection would keep its slot for ever.
-        .after_release(|connection, _| Box::pin(ping(connection)))
+        .after_release(|connection, _| {
+            connection.shrink_buffers();
+            Box::pin(ping(connection))
+        })
         .connect_lazy_with(plain(options))
 }
 
@@ -46,9 +62,11 @@ pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection>
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exclusion {
     Nobody,
-    /// Writes that span tasks. Ordinary writes take this, and run side by side.
-    SpanningWrites,
-    /// Every other write to tasks. It begins a new epoch, which voids whatever was read before it.
+    /// Changes to the team's rules. Ordinary writes take this, and run side by side.
+    RuleChanges,
+    /// Those, and the making of other tokens.
+    TeamChanges,
+    /// Every other write. It begins a new epoch, which voids whatever was read before it.
     AllWrites,
     /// Whatever else changes subscriptions or deliveries, on any replica.
     OtherWebhookChanges,
@@ -63,7 +81,10 @@ pub enum Exclusion {
 pub fn begin_statement(exclusion: Exclusion) -> AssertSqlSafe<String> {
     let (lock, lock_seconds, idle_seconds) = match exclusion {
         Exclusion::Nobody => ("", 3, 5),
-        Exclusion::SpanningWrites => ("select pg_advisory_xact_lock_shared(7420, 1);", 3, 5),
+        Exclusion::RuleChanges => ("select pg_advisory_xact_lock_shared(7420, 1);", 3, 5),
+        Exclusion::TeamChanges => {
+            ("select pg_advisory_xact_lock_shared(7420, 1), pg_advisory_xact_lock(7420, 7);", 3, 5)
+        }
         Exclusion::AllWrites => {
             ("select pg_advisory_xact_lock(7420, 1); update taskledger.ledger_state set epoch = epoch + 1;", 3, 5)
         }
@@ -97,6 +118,20 @@ pub(super) fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
 /// What was read has changed, a key was taken, or there was a deadlock. A second try under locks will do better.
 pub fn is_race(error: &sqlx::Error) -> bool {
     has_code(error, &["23505", "40"])
+}
+
+pub fn is_read_only(error: &sqlx::Error) -> bool {
+    has_code(error, &["25006"])
+}
+
+impl From<TooHeavy> for sqlx::Error {
+    fn from(too_heavy: TooHeavy) -> Self {
+        sqlx::Error::Decode(too_heavy.into())
+    }
+}
+
+pub fn too_heavy(error: &sqlx::Error) -> Option<TooHeavy> {
+    if let sqlx::Error::Decode(cause) = error { cause.downcast_ref().copied() } else { None }
 }
 
 /// Bad data, a constraint, a race, a limit or a locked row, as opposed to the database being gone.

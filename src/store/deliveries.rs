@@ -103,6 +103,8 @@ pub struct Claiming<'a> {
     pub lease_ends: Time,
     /// The calls that one webhook may have in flight, less those in `busy`.
     pub window: i32,
+    /// The same for all the webhooks that have something due, shared evenly.
+    pub all_windows: i32,
     pub busy: &'a HashMap<String, i32>,
     /// The deliveries that one chat message may stand for.
     pub fold: i32,
@@ -125,10 +127,10 @@ pub async fn claim(db: &mut PgConnection, claiming: Claiming<'_>) -> Result<Vec<
             update taskledger.subscription set next_call_at = $lease_ends where url in (select url from ready where is_chat)
         ), leased as (
             update taskledger.delivery set next_at = $lease_ends, attempts = attempts + 1, tries = tries + 1 where id = any(array(
-                select due.id from ready s, lateral (
+                select due.id from (select *, least($window, 1 + $all_windows / count(*) over ()) as room from ready) s, lateral (
                     select id from taskledger.delivery where subscription_id = s.id and status = 'pending'
                         and next_at <= case when is_chat then $gathered else $now end
-                    order by next_at, position limit case when is_chat then $fold else $window - in_flight end
+                    order by next_at, position limit case when is_chat then $fold else greatest(room - in_flight, 0) end
                 ) due
             )) returning id, subscription_id, attempts, tries, reminder, position
         )
@@ -140,6 +142,7 @@ pub async fn claim(db: &mut PgConnection, claiming: Claiming<'_>) -> Result<Vec<
         gathered = claiming.now + GATHER,
         lease_ends = claiming.lease_ends,
         window = claiming.window,
+        all_windows = claiming.all_windows,
         fold = claiming.fold,
         busy_ids = busy_ids,
         busy_counts = busy_counts,

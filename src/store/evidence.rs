@@ -4,11 +4,15 @@ use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::evidence::{Deployment, Evidence, Merge, Report, Verdict, commit_prefix};
 use crate::domain::names::{Project, TaskId};
+use crate::heavy::{self, TooHeavy};
 use crate::to_json;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 use std::collections::BTreeSet;
+
+/// More rows than this, and a few for each commit that is asked about, make a heavy read.
+const LIGHT_ROWS: usize = 200;
 
 /// Everything about these commits and what they were merged as, and the latest deployment at `places` and wherever
 /// the commits were deployed. Only what counts for one of `projects`, unless that is `None`.
@@ -30,10 +34,13 @@ pub async fn load(
     // `+ 0` keeps the planner from walking every report in order of number to spare itself a sort.
     let sql = "
         with deployed as (
-            select number, ref_sha256, doc from taskledger.deployment where commit_prefix = any($1) and (project = any($3)) is not false
+            select number, ref_sha256, doc from taskledger.deployment
+            where commit_prefix = any($1) and (project = any($3)) is not false limit $4
         )
         select array(
-                select doc from taskledger.report where commit_prefix = any($1) and (project = any($3)) is not false order by number + 0
+                select doc from (
+                    select number, doc from taskledger.report where commit_prefix = any($1) and (project = any($3)) is not false limit $4
+                ) found order by number
             ) as reports,
             array(
                 select doc from taskledger.merged where commit_prefix = any($1) and (project = any($3)) is not false order by number + 0
@@ -51,8 +58,12 @@ pub async fn load(
     // Few commits have been merged by the time that they are asked about, so most take one round.
     loop {
         let prefixes: Vec<_> = commits.iter().map(|commit| commit_prefix(commit)).collect();
-        let found: Found =
-            sqlx::query_as(sql).bind(&prefixes).bind(&places).bind(&projects).fetch_one(&mut *db).await?;
+        let most = (!heavy::is_aside()).then_some(LIGHT_ROWS + 20 * commits.len());
+        let query = sqlx::query_as(sql).bind(&prefixes).bind(&places).bind(&projects);
+        let found: Found = query.bind(most.map(|most| most as i64)).fetch_one(&mut *db).await?;
+        if most.is_some_and(|most| found.reports.len().max(found.deployments.len()) >= most) {
+            return Err(TooHeavy { kib: 0 }.into());
+        }
         let key = prefixes.join(" ");
         let evidence = Evidence {
             reports: decode_all("report", &key, &found.reports)?,

@@ -27,23 +27,36 @@ pub struct FeedRow {
     pub actor: RoleName,
 }
 
+/// An entry, with whom it concerns.
 #[derive(Debug, sqlx::FromRow)]
-pub struct Published {
-    pub events: i64,
-    pub oldest: Option<Time>,
+pub struct News {
+    #[sqlx(flatten)]
+    pub row: FeedRow,
+    news_for: String,
+    audience: String,
 }
 
-/// Needs the relay's lock.
-pub async fn publish(db: &mut PgConnection) -> Result<Published> {
+impl News {
+    /// The roles whose inbox it is news for.
+    pub fn roles(&self) -> impl Iterator<Item = RoleName> {
+        self.news_for.split_whitespace().map(Into::into)
+    }
+
+    pub fn participants(&self) -> Vec<RoleName> {
+        self.audience.split_whitespace().map(Into::into).collect()
+    }
+}
+
+/// Moves the oldest of the outbox, and gives their number. Needs the relay's lock.
+pub async fn publish(db: &mut PgConnection, most: i64) -> Result<i64> {
     let sql = "
-        with moved as (delete from taskledger.outbox returning *),
-        published as (
-            insert into taskledger.feed
-            select (select coalesce(max(position), 0) from taskledger.feed) + row_number() over (order by at, task_id, seq), * from moved
-            returning at
+        with moved as (
+            delete from taskledger.outbox
+            where ctid = any(array(select ctid from taskledger.outbox order by at, task_id, seq limit $1)) returning *
         )
-        select count(*) as events, min(at) as oldest from published";
-    sqlx::query_as(sql).fetch_one(db).await
+        insert into taskledger.feed
+        select (select coalesce(max(position), 0) from taskledger.feed) + row_number() over (order by at, task_id, seq), * from moved";
+    Ok(sqlx::query(sql).bind(most).execute(db).await?.rows_affected() as i64)
 }
 
 /// The relay scans the outbox whole, so it cannot leave the dead rows for autovacuum's next round.
@@ -102,14 +115,8 @@ pub async fn latest_tasks(
         .await
 }
 
-/// Which of these tasks moved in `(from, to]`, and which roles had news.
-pub async fn news(
-    db: &mut PgConnection,
-    (from, to): (i64, i64),
-    task_ids: &[TaskId],
-) -> Result<(Vec<TaskId>, Vec<RoleName>)> {
-    let sql = "with recent as (select task_id, news_for from taskledger.feed where position > $1 and position <= $2)
-        select array(select task_id from recent intersect select unnest($3::text[])),
-            array(select unnest(string_to_array(news_for, ' ')) from (select distinct news_for from recent) roles)";
-    sqlx::query_as(sql).bind(from).bind(to).bind(task_ids).fetch_one(db).await
+/// All the entries in `(from, to]`.
+pub async fn news(db: &mut PgConnection, (from, to): (i64, i64)) -> Result<Vec<News>> {
+    let sql = "select * from taskledger.feed where position > $1 and position <= $2 order by position";
+    sqlx::query_as(sql).bind(from).bind(to).fetch_all(db).await
 }

@@ -2,17 +2,15 @@
 
 use super::Result;
 use super::connection::begin_scan;
-use super::listing::{ListedRow, Urgency, listed};
+use super::listing::{ListedRow, Urgency, listed, live_states};
 use super::parameters::named_query;
 use crate::domain::Time;
-use crate::domain::inbox::{Part, PartCounts};
+use crate::domain::inbox::{MOST_COUNTED, Part, PartCounts};
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::State;
 use crate::domain::visibility::Visibility;
 use sqlx::PgConnection;
 use std::collections::HashMap;
-
-const MOST_COUNTED: i64 = 10_000;
 
 pub struct Wanted<'a> {
     pub role: &'a RoleName,
@@ -26,9 +24,10 @@ pub struct Wanted<'a> {
 /// Most urgent first.
 pub async fn list(db: &mut PgConnection, visibility: &Visibility, wanted: Wanted<'_>) -> Result<Vec<ListedRow>> {
     const WHOLE: &str = "select place.*, (select doc from taskledger.task where id = place.id) from (
-            (select priority, created_at, id from taskledger.task
-                where waiting_on = $role and ($states::text[] is null or (state = any($states) and not $has_flags))
-                    and (priority, created_at, id) > ($priority, $created_at, $id) order by 1, 2, 3 limit $limit)
+            select waiting.* from unnest(coalesce($states::text[], $live_states)) s(name), lateral (
+                select priority, created_at, id from taskledger.task where waiting_on = $role and state = s.name
+                    and (priority, created_at, id) > ($priority, $created_at, $id) order by 1, 2, 3 limit $limit
+            ) waiting
             union (select priority, created_at, task_id from taskledger.flag
                 where $has_flags and role = $role and (priority, created_at, task_id) > ($priority, $created_at, $id)
                     and ($states is null or (select waiting_on from taskledger.task where id = task_id) is distinct from $role)
@@ -61,7 +60,7 @@ pub async fn list(db: &mut PgConnection, visibility: &Visibility, wanted: Wanted
         };
     }
     let query = match wanted.news {
-        None => query!(WHOLE),
+        None => query!(WHOLE, live_states = live_states()),
         Some((from, to)) => query!(NEWS, from = from, to = to),
     };
     listed(query.fetch_all(db).await?, visibility)
@@ -71,13 +70,15 @@ pub async fn list(db: &mut PgConnection, visibility: &Visibility, wanted: Wanted
 pub async fn counts(db: &mut PgConnection, roles: &[&RoleName]) -> Result<HashMap<RoleName, PartCounts>> {
     // A flag's row has no state, since it counts only where its task does not wait on the role.
     let sql = "select r.name, state, count(*) from unnest($1::text[]) r(name), lateral (
-            select state from taskledger.task where waiting_on = r.name
+            select state from unnest($3::text[]) s(name), lateral (
+                select state from taskledger.task where waiting_on = r.name and state = s.name limit $2
+            ) waiting
             union all (select null from taskledger.flag where role = r.name
                 and (select waiting_on from taskledger.task where id = task_id) is distinct from r.name limit $2)
         ) inbox group by 1, 2";
     let mut db = begin_scan(db).await?;
     let rows: Vec<(RoleName, Option<String>, i64)> =
-        sqlx::query_as(sql).bind(roles).bind(MOST_COUNTED).fetch_all(&mut *db).await?;
+        sqlx::query_as(sql).bind(roles).bind(MOST_COUNTED).bind(live_states()).fetch_all(&mut *db).await?;
     db.commit().await?;
     let count = |role: &RoleName, part: Part| {
         let is_in_part = |state: &Option<String>| match state.as_ref().and_then(|state| state.parse::<State>().ok()) {
@@ -98,8 +99,10 @@ pub async fn at_work(
     each: i64,
 ) -> Result<Vec<ListedRow>> {
     let sql = "select held.* from unnest($1::text[]) r(name), lateral (
-            select priority, created_at, id, doc from taskledger.task
-            where waiting_on = r.name and state in ('ACCEPTED', 'IN_PROGRESS') and holder is not null order by 1, 2, 3 limit $2
+            select own.* from unnest(array['ACCEPTED', 'IN_PROGRESS']) s(name), lateral (
+                select priority, created_at, id, doc from taskledger.task
+                where waiting_on = r.name and state = s.name and holder is not null order by 1, 2, 3 limit $2
+            ) own order by 1, 2, 3 limit $2
         ) held";
     listed(sqlx::query(sql).bind(roles).bind(each).fetch_all(db).await?, visibility)
 }

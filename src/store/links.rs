@@ -1,33 +1,12 @@
 //! The links between tasks, and the tasks at their other ends. The rules need these whoever may see them.
 
-use super::changes::TaskChange;
+use super::snapshot::TaskRow;
 use super::{Result, documents};
 use crate::domain::Time;
 use crate::domain::names::{RoleName, TaskId};
 use crate::domain::task::{State, Task};
 use sqlx::PgConnection;
 use std::collections::{HashMap, HashSet};
-
-pub(super) fn differ(change: &TaskChange) -> bool {
-    change.old().map(Task::links).unwrap_or_default() != change.after.links()
-}
-
-/// Brings the `link` rows in line with a changed task.
-pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
-    let old = change.old().map(Task::links).unwrap_or_default();
-    let new = change.after.links();
-    let removal = "delete from taskledger.link where (waiter, awaited, kind) = ($1, $2, $3)";
-    let addition = "insert into taskledger.link values ($1, $2, $3)";
-    for (sql, links, others) in [(removal, &old, &new), (addition, &new, &old)] {
-        for link in links {
-            if !others.contains(link) {
-                let query = sqlx::query(sql).bind(&link.waiter).bind(&link.awaited).bind(<&str>::from(link.kind));
-                query.execute(&mut *db).await?;
-            }
-        }
-    }
-    Ok(())
-}
 
 #[derive(sqlx::FromRow)]
 struct LinkedRow {
@@ -52,19 +31,10 @@ impl LinkedRow {
     }
 }
 
-async fn rows(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<LinkedRow>> {
-    let sql = "select id, doc, state, owner, created_at from taskledger.task where id = any($1)";
-    sqlx::query_as(sql).bind(ids).fetch_all(db).await
-}
-
 /// Tasks that others are already linked to.
 pub async fn linked(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<Task>> {
-    Ok(rows(db, ids).await?.into_iter().map(LinkedRow::into_task).collect())
-}
-
-/// Tasks to be linked to. These must be whole, since their denials come along.
-pub async fn named(db: &mut PgConnection, ids: &[TaskId]) -> Result<Vec<Task>> {
-    rows(db, ids).await?.iter().map(|row| documents::task(&row.id, &row.doc)).collect()
+    let sql = "select id, doc, state, owner, created_at from taskledger.task where id = any($1)";
+    Ok(sqlx::query_as(sql).bind(ids).fetch_all(db).await?.into_iter().map(LinkedRow::into_task).collect())
 }
 
 /// By parent, oldest first.
@@ -95,13 +65,17 @@ pub async fn waiters(db: &mut PgConnection, id: &TaskId) -> Result<HashSet<TaskI
 }
 
 /// The task's parent first, and the root last.
-pub async fn ancestors(db: &mut PgConnection, id: &TaskId) -> Result<Vec<Task>> {
+pub async fn ancestors(db: &mut PgConnection, id: &TaskId) -> Result<Vec<TaskRow>> {
     let sql = "with recursive up(ancestor, level) as (
             select waiter, 1 from taskledger.link where awaited = $1 and kind = 'child'
             union all select waiter, level + 1 from taskledger.link join up on awaited = ancestor and kind = 'child'
-        ) select ancestor, (select doc from taskledger.task where id = ancestor) from up order by level";
-    let rows: Vec<(TaskId, String)> = sqlx::query_as(sql).bind(id).fetch_all(db).await?;
-    rows.iter().map(|(id, doc)| documents::task(id, doc)).collect()
+        ) select ancestor, revision, doc from up, lateral (select revision, doc from taskledger.task where id = ancestor limit 1) task
+        order by level";
+    let rows: Vec<(TaskId, i64, String)> = sqlx::query_as(sql).bind(id).fetch_all(db).await?;
+    let read = |(id, revision, doc): (_, _, String)| {
+        Ok(TaskRow { task: documents::task(&id, &doc)?, revision, has_children: true })
+    };
+    rows.into_iter().map(read).collect()
 }
 
 /// How deep the task's children nest: 0 if it has none.

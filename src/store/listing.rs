@@ -1,15 +1,14 @@
-//! Lists of tasks.
+//! Lists of the tasks that a role has or can have, most urgent first.
 
-use super::connection::begin_scan;
-use super::{Result, documents, tags};
+use super::{Result, documents};
 use crate::domain::Time;
 use crate::domain::names::{RoleName, TaskId};
-use crate::domain::search::{Joints, Query};
 use crate::domain::task::{State, Task};
 use crate::domain::team::Caller;
 use crate::domain::visibility::Visibility;
 use sqlx::postgres::PgRow;
-use sqlx::{PgConnection, Postgres, QueryBuilder, Row};
+use sqlx::{PgConnection, Row};
+use strum::VariantArray;
 
 /// A place in a list.
 pub struct ListedRow {
@@ -35,146 +34,8 @@ pub(super) fn listed(rows: Vec<PgRow>, visibility: &Visibility) -> Result<Vec<Li
     rows.iter().map(read).collect()
 }
 
-#[derive(Debug)]
-pub struct Filter<'a> {
-    pub visibility: &'a Visibility,
-    pub states: &'a [State],
-    pub owner: Option<&'a RoleName>,
-    pub labels: Vec<(&'a str, &'a str)>,
-    pub words: Option<Query>,
-    pub before: Option<(Time, TaskId)>,
-}
-
-impl Filter<'_> {
-    /// Whether the task has the state, the owner and the labels that are asked for.
-    pub fn has_terms_of(&self, task: &Task) -> bool {
-        (self.states.is_empty() || self.states.contains(&task.state()))
-            && self.owner.is_none_or(|owner| *owner == task.owner)
-            && self.labels.iter().all(|(key, value)| task.terms.labels.get(*key).is_some_and(|own| own == value))
-    }
-}
-
-/// The index that yields a list's candidates, newest first. It is chosen here, since the planner cannot know that
-/// a task's tags, row and terms go together, and would read them all.
-#[derive(Clone, Copy)]
-enum Candidates<'a> {
-    Tagged(&'a str),
-    Matching(&'a [i64]),
-    OwnedBy(&'a RoleName),
-    Live,
-}
-
-/// Newest first.
-pub async fn list(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<Vec<ListedRow>> {
-    // These statements have no name, and outside a transaction PgBouncer would parse one on one connection and run it on another.
-    let mut transaction = begin_scan(db).await?;
-    let tasks = find(&mut transaction, filter, limit).await?;
-    transaction.commit().await?;
-    Ok(tasks)
-}
-
-async fn find(db: &mut PgConnection, filter: &Filter<'_>, limit: u32) -> Result<Vec<ListedRow>> {
-    let mut tags: Vec<String> = filter.labels.iter().map(|(key, value)| tags::label(key, value)).collect();
-    if filter.states == [State::Canceled] {
-        tags.push(tags::CANCELED.into());
-    }
-    let has_rare_tag = !tags.is_empty();
-    tags.push(tags::visible(filter.visibility));
-    let tag = &tags[0].clone();
-    tags.retain(|tag| tag != tags::ALL);
-    let only_live = !filter.states.is_empty() && !filter.states.iter().any(|state| state.is_final());
-    let candidates = match filter.owner {
-        _ if only_live => Candidates::Live,
-        Some(owner) if !has_rare_tag => Candidates::OwnedBy(owner),
-        _ => Candidates::Tagged(tag),
-    };
-    let Some(Query { required: terms, .. }) = &filter.words else {
-        return select(db, candidates, None, &tags, filter, limit).await;
-    };
-    // A common word fills the page from the newest candidates. For a rare one, the search index has few rows to sort.
-    let newest = i64::from(limit) * 40;
-    let found = select(db, candidates, Some(newest), &tags, filter, limit).await?;
-    if found.len() == limit as usize || count(db, candidates, newest, filter).await? < newest {
-        return Ok(found);
-    }
-    select(db, Candidates::Matching(terms), None, &tags, filter, limit).await
-}
-
-impl Candidates<'_> {
-    /// Adds the subquery `c`.
-    fn push_to(self, sql: &mut QueryBuilder<Postgres>, at_most: Option<i64>, filter: &Filter) {
-        let newest_first = |sql: &mut QueryBuilder<Postgres>| {
-            sql.push(" order by 1 desc, 2 desc limit ");
-            match at_most {
-                Some(at_most) => sql.push_bind(at_most),
-                // No limit, but the planner expects one, and so walks the index where it would have sorted every row.
-                None => sql.push("(select null::bigint)"),
-            };
-            sql.push(")");
-        };
-        let page = |sql: &mut QueryBuilder<Postgres>| {
-            if let Some((created_at, id)) = &filter.before {
-                sql.push(" and (created_at, task_id) < (").push_bind(created_at).push(", ").push_bind(id).push(")");
-            }
-            newest_first(sql);
-        };
-        let tagged = "(select created_at, task_id from taskledger.tag where tag = ";
-        let live = "(select created_at, task_id from (select *, id as task_id from taskledger.task) t where waiting_on is not null";
-        match self {
-            Candidates::Tagged(tag) => page(sql.push(tagged).push_bind(tag)),
-            Candidates::Matching(terms) => {
-                page(sql.push("(select created_at, task_id from taskledger.search where terms @> ").push_bind(terms));
-            }
-            Candidates::OwnedBy(owner) => {
-                page(sql.push("(").push(tagged).push_bind(tags::ended(owner)));
-                page(sql.push(" union all ").push(live).push(" and owner = ").push_bind(owner));
-                newest_first(sql);
-            }
-            Candidates::Live => page(sql.push(live)),
-        }
-        sql.push(" c");
-    }
-}
-
-async fn count(db: &mut PgConnection, candidates: Candidates<'_>, at_most: i64, filter: &Filter<'_>) -> Result<i64> {
-    let mut sql = QueryBuilder::<Postgres>::new("select count(*) from ");
-    candidates.push_to(&mut sql, Some(at_most), filter);
-    sql.build_query_scalar().persistent(false).fetch_one(db).await
-}
-
-async fn select(
-    db: &mut PgConnection,
-    candidates: Candidates<'_>,
-    at_most: Option<i64>,
-    tags: &[String],
-    filter: &Filter<'_>,
-    limit: u32,
-) -> Result<Vec<ListedRow>> {
-    let mut sql = QueryBuilder::<Postgres>::new("select found.* from ");
-    candidates.push_to(&mut sql, at_most, filter);
-    // `offset 0` and the scalar subqueries keep each of these a lookup for one candidate.
-    sql.push(", lateral (select priority, created_at, id, doc from taskledger.task where id = c.task_id");
-    if !filter.states.is_empty() {
-        sql.push(" and state = any(").push_bind(filter.states.iter().map(<&str>::from).collect::<Vec<_>>()).push(")");
-    }
-    if let Some(owner) = filter.owner {
-        sql.push(" and owner = ").push_bind(owner);
-    }
-    for tag in tags {
-        sql.push(" and (select true from taskledger.tag where (created_at, task_id, tag) = (c.created_at, c.task_id, ");
-        sql.push_bind(tag).push("))");
-    }
-    if let Some(Query { required, joints }) = &filter.words {
-        sql.push(" and (select terms @> ").push_bind(required);
-        for Joints { pairs, at_least } in joints {
-            sql.push(" and (select count(*) from unnest(").push_bind(pairs).push(") pair where pair = any(terms)) >= ");
-            sql.push_bind(*at_least as i64);
-        }
-        sql.push(" from taskledger.search where task_id = c.task_id)");
-    }
-    sql.push(" offset 0) found order by c.created_at desc, c.task_id desc limit ").push_bind(i64::from(limit));
-    // A plan cached while the tables were small would not suit them later.
-    listed(sql.build().persistent(false).fetch_all(db).await?, filter.visibility)
+pub(super) fn live_states() -> Vec<&'static str> {
+    State::VARIANTS.iter().filter(|state| !state.is_final()).map(Into::into).collect()
 }
 
 /// A task's place in an inbox: priority, creation, id.
@@ -214,10 +75,10 @@ pub async fn owned_by(
     role: &RoleName,
     limit: u32,
 ) -> Result<Vec<ListedRow>> {
-    let sql = "select priority, created_at, id, doc from taskledger.task
-        where waiting_on is not null and owner = $1 and state <> 'OPEN' order by priority, created_at, id limit $2";
-    let mut db = begin_scan(db).await?;
-    let rows = sqlx::query(sql).bind(role).bind(i64::from(limit)).fetch_all(&mut *db).await?;
-    db.commit().await?;
-    listed(rows, visibility)
+    let sql = "select place.*, (select doc from taskledger.task where id = place.id) from (
+            select own.* from unnest($3::text[]) s(name), lateral (
+                select priority, created_at, id from taskledger.task where owner = $1 and state = s.name order by 1, 2, 3 limit $2
+            ) own where s.name <> 'OPEN' order by 1, 2, 3 limit $2
+        ) place order by 1, 2, 3";
+    listed(sqlx::query(sql).bind(role).bind(i64::from(limit)).bind(live_states()).fetch_all(db).await?, visibility)
 }

@@ -15,7 +15,9 @@ pub mod documents;
 pub mod events;
 pub mod evidence;
 pub mod feed;
+pub mod filter;
 mod flags;
+pub mod guards;
 pub mod inbox;
 pub mod links;
 pub mod listing;
@@ -23,6 +25,7 @@ pub mod locks;
 mod parameters;
 pub mod plans;
 pub mod projects;
+pub mod pulse;
 pub mod read_marks;
 pub mod removal;
 pub mod replies;
@@ -39,7 +42,10 @@ pub mod ticks;
 pub mod traces;
 mod upgrade;
 
-pub use connection::{Exclusion, begin, begin_statement, connect, is_race, may_be_one_commands_fault, pool};
+pub use connection::{
+    Exclusion, begin, begin_statement, connect, is_race, is_read_only, may_be_one_commands_fault, pool,
+    renew_connections, too_heavy,
+};
 pub use schema::migrate;
 
 pub type Result<T> = sqlx::Result<T>;

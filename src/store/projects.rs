@@ -10,7 +10,8 @@ pub async fn move_role(db: &mut PgConnection, name: &RoleName, from: &Project, t
     let to = team.role(name).project();
     let staying: Vec<_> = team.members(from).iter().filter(|role| **role != ADMIN).map(tags::role).collect();
     let sql = "with its as (select created_at, task_id from taskledger.tag where tag = $1),
-        joined as (insert into taskledger.tag (tag, created_at, task_id) select $3, * from its on conflict do nothing)
+        joined as (insert into taskledger.tag (tag, created_at, task_id) select $3, * from its on conflict do nothing),
+        recounted as (insert into taskledger.recount select task_id from its on conflict (task_id) do update set task_id = excluded.task_id)
         delete from taskledger.tag had using its where (had.tag, had.created_at, had.task_id) = ($2, its.created_at, its.task_id)
             and not exists (select from taskledger.tag where tag = any($4) and (created_at, task_id) = (its.created_at, its.task_id))";
     let query = sqlx::query(sql).bind(tags::role(name)).bind(tags::project(from)).bind(tags::project(to));

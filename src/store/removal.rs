@@ -1,7 +1,6 @@
 //! The only statements that change history.
 
 use super::changes::TaskChange;
-use super::parameters::column;
 use super::{Result, digests, documents, tags};
 use crate::domain::Time;
 use crate::domain::decide::Answer;
@@ -42,23 +41,50 @@ pub async fn put_off(db: &mut PgConnection, id: &TaskId, since: Time) -> Result<
         .map(drop)
 }
 
-/// Stores the events that differ, and what comes of them that `change` itself does not carry.
-pub async fn rewrite(db: &mut PgConnection, change: &TaskChange, before: &[Event], after: &[Event]) -> Result<()> {
-    let task = &change.after;
-    let edited: Vec<_> = after.iter().zip(before).filter(|(after, before)| after != before).collect();
-    let sql = "update taskledger.event set doc = edited.doc from unnest($2::int[], $3::text[]) edited(seq, doc)
-        where task_id = $1 and event.seq = edited.seq";
-    let query = sqlx::query(sql).bind(&task.id).bind(column(&edited, |(event, _)| event.seq as i32));
-    query.bind(column(&edited, |(event, _)| to_json(event))).execute(&mut *db).await?;
+/// A task's history, as it is being edited.
+pub struct Edited {
+    pub events: Vec<Event>,
+    /// The places in `events` of those that differ from what is stored, and the tags that they had.
+    changed: Vec<usize>,
+    old_tags: Vec<String>,
+}
 
-    let all_digests = Record::from_events(after).digests();
+impl Edited {
+    pub fn of(mut events: Vec<Event>, mut edit: impl FnMut(&mut Event)) -> Edited {
+        let mut changed = Vec::new();
+        let mut old_tags = Vec::new();
+        for (place, event) in events.iter_mut().enumerate() {
+            let before = event.clone();
+            edit(event);
+            if *event != before {
+                changed.push(place);
+                old_tags.extend(tags::of_event(&before));
+            }
+        }
+        Edited { events, changed, old_tags }
+    }
+
+    pub fn differs(&self) -> bool {
+        !self.changed.is_empty()
+    }
+}
+
+/// Stores the events that differ, and what comes of them that `change` itself does not carry.
+pub async fn rewrite(db: &mut PgConnection, change: &TaskChange, edited: Edited) -> Result<()> {
+    let task = &change.after;
+    let Edited { events, changed, old_tags } = edited;
+    let mut new_tags = Vec::new();
+    for event in changed.into_iter().map(|place| &events[place]) {
+        let query = sqlx::query("update taskledger.event set doc = $3 where task_id = $1 and seq = $2");
+        query.bind(&task.id).bind(event.seq as i32).bind(to_json(event)).execute(&mut *db).await?;
+        new_tags.extend(tags::of_event(event).into_iter().map(|tag| (tag, task)));
+    }
+    let all_digests = Record::from_events(events).digests();
     let (older, newest) = digests::split(&all_digests);
     let query = sqlx::query("update taskledger.task set older_digests = $2, newest_digests = $3 where id = $1");
     query.bind(&task.id).bind(digests::pack(older)).bind(digests::pack(newest)).execute(&mut *db).await?;
 
-    let old_tags: Vec<_> = edited.iter().flat_map(|(_, before)| tags::of_event(before)).collect();
     tags::remove(db, task, old_tags).await?;
-    let new_tags: Vec<_> = edited.iter().flat_map(|(after, _)| tags::of_event(after)).map(|tag| (tag, task)).collect();
     tags::add(db, &new_tags).await?;
 
     // An agent's marks are filed under its instance.

@@ -175,7 +175,8 @@ pub(super) async fn clear(db: &mut PgConnection) -> Result<()> {
     let tables: Vec<_> = tables.map(|table| format!("taskledger.{table}")).collect();
     let sql = format!(
         "drop view tasks, handoffs, entries, events; drop table {}; drop sequence fence;
-        drop function still_holds, require_format, enter_epoch, readable, from_microseconds; delete from ledger_migration",
+        drop function still_holds, require_format, enter_write, lock_guards, mark_guards, readable, from_microseconds;
+        delete from ledger_migration",
         tables.join(", ")
     );
     db.execute(AssertSqlSafe(sql)).await?;

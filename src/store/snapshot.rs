@@ -10,7 +10,7 @@ use chrono::SubsecRound;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub struct Snapshot {
     pub ledger: LedgerState,
@@ -20,11 +20,12 @@ pub struct Snapshot {
 }
 
 /// How the ledger as a whole stood, at some time after `asked`.
-#[derive(Clone, Copy)]
 pub struct LedgerState {
     pub asked: Instant,
     pub epoch: i64,
     pub team_revision: i64,
+    /// Which transactions had committed, as PostgreSQL writes a `pg_snapshot`.
+    pub(super) transactions: String,
     time: Time,
     answered: Instant,
 }
@@ -35,6 +36,7 @@ impl LedgerState {
             asked,
             epoch: row.try_get("epoch")?,
             team_revision: row.try_get("team_revision")?,
+            transactions: row.try_get("transactions")?,
             time: row.try_get("time")?,
             answered: Instant::now(),
         })
@@ -44,11 +46,6 @@ impl LedgerState {
     pub fn now(&self) -> Time {
         (self.time + self.answered.elapsed()).trunc_subsecs(6)
     }
-
-    /// The most that [`LedgerState::now`] can be behind.
-    pub fn lag(&self) -> Duration {
-        self.answered - self.asked
-    }
 }
 
 /// A task, and the revision of the row that it was read from.
@@ -56,7 +53,7 @@ impl LedgerState {
 pub struct TaskRow {
     pub task: Task,
     pub revision: i64,
-    /// It can only change with the epoch.
+    /// Gaining one changes the revision.
     pub has_children: bool,
 }
 
@@ -73,17 +70,12 @@ fn reply_in(row: &PgRow) -> Result<Option<StoredReply>> {
     Ok(Some(StoredReply { key: Key { id: row.try_get("key")?, request_digest: row.try_get("request_digest")? }, doc }))
 }
 
-impl Snapshot {
-    pub fn at(ledger: LedgerState) -> Self {
-        Snapshot { ledger, tasks: HashMap::new(), digests: Loaded::default(), replies: vec![] }
-    }
-}
-
 /// `ids` must be distinct. Those of them that are in `with_digests` get their digests, or none if they do not exist.
 pub async fn read(db: &mut PgConnection, ids: &[&TaskId], with_digests: &[&TaskId], keys: &[Key]) -> Result<Snapshot> {
     // Each row has the Nth task beside the Nth reply, which have nothing to do with each other.
     // `limit 1` keeps each a lookup by key, however small the tables were when this was planned.
-    let sql = "select epoch, team_revision, clock_timestamp() as time, asked.*, task.*, reply.*
+    let sql = "select epoch, team_revision, clock_timestamp() as time, pg_current_snapshot()::text as transactions,
+            asked.*, task.*, reply.*
         from taskledger.ledger_state
         left join unnest($1::text[], $3::uuid[]) asked(id, key) on true
         left join lateral (
@@ -97,7 +89,8 @@ pub async fn read(db: &mut PgConnection, ids: &[&TaskId], with_digests: &[&TaskI
     let asked = Instant::now();
     let keys: Vec<_> = keys.iter().map(|key| key.id).collect();
     let rows = sqlx::query(sql).bind(ids).bind(with_digests).bind(keys).fetch_all(db).await?;
-    let mut snapshot = Snapshot::at(LedgerState::of(rows.first().ok_or(sqlx::Error::RowNotFound)?, asked)?);
+    let ledger = LedgerState::of(rows.first().ok_or(sqlx::Error::RowNotFound)?, asked)?;
+    let mut snapshot = Snapshot { ledger, tasks: HashMap::new(), digests: Loaded::default(), replies: vec![] };
     for row in &rows {
         snapshot.replies.extend(reply_in(row)?);
         let Some(id) = row.try_get::<Option<TaskId>, _>("id")? else { continue };

@@ -2,6 +2,7 @@
 
 use super::Result;
 use super::parameters::{column, named_query};
+use super::ticks::PendingTick;
 use crate::domain::Time;
 use crate::domain::chat::Format;
 use crate::domain::facts::Trouble;
@@ -71,11 +72,11 @@ pub async fn get(db: &mut PgConnection, id: &str) -> Result<Option<SubscriptionR
     Ok(all(db).await?.into_iter().find(|row| row.receiver.subscription_id == id))
 }
 
-pub async fn remove(db: &mut PgConnection, id: &str, now: Time) -> Result<bool> {
-    let exists = mend(db, id).await?;
+pub async fn remove(db: &mut PgConnection, id: &str, now: Time) -> Result<Option<Vec<PendingTick>>> {
+    let owed = mend(db, id).await?;
     give_up(db, id, "the subscription was deleted", now).await?;
     sqlx::query("delete from taskledger.subscription where id = $1").bind(id).execute(db).await?;
-    Ok(exists)
+    Ok(owed)
 }
 
 /// False if it was disabled already.
@@ -95,16 +96,18 @@ async fn give_up(db: &mut PgConnection, id: &str, why: &str, now: Time) -> Resul
     sqlx::query(sql).bind(id).bind(why).bind(now).execute(db).await.map(drop)
 }
 
-/// Enables it from the feed's present head, and has its flag cleared. False if it does not exist.
-pub async fn mend(db: &mut PgConnection, id: &str) -> Result<bool> {
+/// Enables it from the feed's present head, and has its flag cleared. `None` if it does not exist.
+pub async fn mend(db: &mut PgConnection, id: &str) -> Result<Option<Vec<PendingTick>>> {
     let sql = "with owed as (
             insert into taskledger.pending_tick (task_id)
             select trouble_task_id from taskledger.subscription where id = $1 and trouble_task_id is not null
+            returning id, task_id
         )
         update taskledger.subscription set disabled = false, trouble_task_id = null, trouble_since = null,
             queued_to = case when disabled then (select coalesce(max(position), 0) from taskledger.feed) else queued_to end
-        where id = $1";
-    Ok(sqlx::query(sql).bind(id).execute(db).await?.rows_affected() > 0)
+        where id = $1 returning array(select (id, task_id) from owed)";
+    let owed: Option<Vec<(i64, TaskId)>> = sqlx::query_scalar(sql).bind(id).fetch_optional(db).await?;
+    Ok(owed.map(|owed| owed.into_iter().map(|(id, task_id)| PendingTick { id, task_id }).collect()))
 }
 
 /// Has `task_id` flagged for the admin, unless the admin has been told. Trouble is news again if `is_graver`, or once

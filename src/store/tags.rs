@@ -6,28 +6,30 @@ use super::parameters::column;
 use crate::domain::event::{Change, Event};
 use crate::domain::evidence::commit_prefix;
 use crate::domain::names::{Project, RoleName, TaskId};
-use crate::domain::projects::placing;
-use crate::domain::task::{State, Task};
+use crate::domain::task::Task;
 use crate::domain::team::Team;
-use crate::domain::visibility::Visibility;
+use crate::domain::visibility::{Sight, Visibility};
 use sqlx::PgConnection;
 
 /// The tag that every task has.
 pub(super) const ALL: &str = "";
 /// The tag that no task has.
 const NONE: &str = "none";
-pub(super) const CANCELED: &str = "canceled";
 pub(super) const HEIR_PREFIX: &str = "heir:";
 pub(super) const COMMIT_PREFIX: &str = "commit:";
 pub(super) const FOLLOWS_PREFIX: &str = "follows:";
 
 /// [`Visibility::admits`] for SQL: a caller sees exactly the tasks that have this tag.
 pub(super) fn visible(visibility: &Visibility) -> String {
-    match visibility {
-        Visibility::All => ALL.into(),
-        Visibility::Project(name, _) => project(name),
-        Visibility::TasksOf(name) => role(name),
-        Visibility::Nothing => NONE.into(),
+    of_sight(&visibility.sight())
+}
+
+pub(super) fn of_sight(sight: &Sight) -> String {
+    match sight {
+        Sight::All => ALL.into(),
+        Sight::Project(name) => project(name),
+        Sight::TasksOf(name) => role(name),
+        Sight::Nothing => NONE.into(),
     }
 }
 
@@ -57,11 +59,6 @@ pub(super) fn of_event(event: &Event) -> Vec<String> {
     tags
 }
 
-/// The owner of a live task changes, and is found through the task's own row.
-pub(super) fn ended(owner: &RoleName) -> String {
-    format!("ended:{owner}")
-}
-
 pub(super) fn label(key: &str, value: &str) -> String {
     format!("label:{key}={value}")
 }
@@ -87,12 +84,6 @@ pub(super) fn gained(change: &TaskChange, team: &Team) -> Vec<String> {
     if before.is_none() {
         tags.push(ALL.into());
     }
-    if after.has_ended() && !before.is_some_and(Task::has_ended) {
-        tags.push(ended(&after.owner));
-        if after.phase == State::Canceled {
-            tags.push(CANCELED.into());
-        }
-    }
     let newcomers = &after.participants[before.map_or(0, |task| task.participants.len())..];
     if !newcomers.is_empty() {
         let had = before.map(|task| of_projects(task, team)).unwrap_or_default();
@@ -105,20 +96,14 @@ pub(super) fn gained(change: &TaskChange, team: &Team) -> Vec<String> {
     tags
 }
 
-pub(super) fn may_be_lost(change: &TaskChange) -> bool {
-    let after = &change.after;
-    change.old().is_some_and(|before| {
-        !terms_only_in(before, Some(after)).is_empty()
-            || placing(&before.participants).any(|role| !placing(&after.participants).any(|still| still == role))
-    })
-}
-
-pub(super) async fn drop_lost(db: &mut PgConnection, change: &TaskChange, team: &Team) -> Result<()> {
-    let Some(before) = change.old().filter(|_| may_be_lost(change)) else { return Ok(()) };
-    let kept = of_projects(&change.after, team);
+pub(super) fn lost(change: &TaskChange, team: &Team) -> Vec<String> {
+    let Some(before) = change.old() else { return vec![] };
     let mut lost = terms_only_in(before, Some(&change.after));
-    lost.extend(of_projects(before, team).into_iter().filter(|tag| !kept.contains(tag)));
-    remove(db, &change.after, lost).await
+    if before.participants != change.after.participants {
+        let kept = of_projects(&change.after, team);
+        lost.extend(of_projects(before, team).into_iter().filter(|tag| !kept.contains(tag)));
+    }
+    lost
 }
 
 pub(super) async fn remove(db: &mut PgConnection, task: &Task, tags: Vec<String>) -> Result<()> {

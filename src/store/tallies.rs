@@ -1,15 +1,15 @@
 //! Statistics, summed ahead by the day and by the minute in which tasks were created.
 
 use super::connection::begin_scan;
+use super::search::Counted;
 use super::{Result, documents, tags};
 use crate::domain::Time;
 use crate::domain::names::TaskId;
 use crate::domain::stats::{Contribution, Period, TOTAL, Tally};
-use crate::domain::team::ADMIN;
 use crate::domain::visibility::Visibility;
 use chrono::{DurationRound, TimeDelta};
 use sqlx::PgConnection;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 const DAY: TimeDelta = TimeDelta::days(1);
 const MINUTE: TimeDelta = TimeDelta::minutes(1);
@@ -23,14 +23,27 @@ pub struct Changes(BTreeMap<Place, Tally>);
 
 impl Changes {
     /// `sign` is 1 to add a task's contribution, and -1 to take an outdated one back.
-    pub fn count(&mut self, created_at: Time, contribution: &Contribution, sign: i128) {
+    pub fn count(&mut self, created_at: Time, counted: &Counted, sign: i128) {
         for (is_day, span) in [(true, DAY), (false, MINUTE)] {
             let start = created_at.duration_trunc(span).unwrap_or(created_at);
-            let audience = contribution.audience.join(" ");
-            for (grouping, group, tally) in contribution.groups() {
-                self.0.entry((grouping, is_day, start, audience.clone(), group.into())).or_default().add(tally, sign);
+            for (grouping, group, tally) in counted.contribution.groups() {
+                self.0
+                    .entry((grouping, is_day, start, counted.seen_by.clone(), group.into()))
+                    .or_default()
+                    .add(tally, sign);
             }
         }
+    }
+
+    /// Most tasks are seen by the same few, so each sum is split by tag only here.
+    fn by_tag(self) -> BTreeMap<Place, Tally> {
+        let mut sums: BTreeMap<Place, Tally> = BTreeMap::new();
+        for ((grouping, is_day, start, seen_by, group), tally) in self.0 {
+            for tag in seen_by.split(' ') {
+                sums.entry((grouping.clone(), is_day, start, tag.into(), group.clone())).or_default().add(&tally, 1);
+            }
+        }
+        sums
     }
 }
 
@@ -42,13 +55,13 @@ fn sum_in(doc: &str) -> Tally {
 type KeyColumns = (Vec<String>, Vec<bool>, Vec<Time>, Vec<String>, Vec<String>);
 
 /// Only the indexer writes here, one at a time, so reading and then writing is safe.
-pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Result<()> {
-    // Who may see a sum can be a long list, so rows are keyed by a hash of it and the group.
-    let columns = |changes: &BTreeMap<Place, Tally>| -> KeyColumns { changes.keys().cloned().collect() };
-    let (groupings, are_days, starts, audiences, groups) = columns(&changes);
+pub async fn apply(db: &mut PgConnection, changes: Changes) -> Result<()> {
+    let mut changes = changes.by_tag();
+    let (groupings, are_days, starts, audiences, groups): KeyColumns = changes.keys().cloned().collect();
+    // A group's name can be too long to index, so rows are keyed by a hash of it.
     let sql = "select (select doc from taskledger.tally t
-            where (t.grouping, t.is_day, t.start, t.id) = (k.grouping, k.is_day, k.start, sha256(convert_to(k.audience || '/' || k.name, 'UTF8'))))
-        from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[]) with ordinality k(grouping, is_day, start, audience, name, place) order by place";
+            where (t.seen_by, t.grouping, t.is_day, t.start, t.id) = (k.seen_by, k.grouping, k.is_day, k.start, sha256(convert_to(k.name, 'UTF8'))))
+        from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[]) with ordinality k(grouping, is_day, start, seen_by, name, place) order by place";
     let stored: Vec<Option<String>> = sqlx::query_scalar(sql)
         .bind(&groupings)
         .bind(&are_days)
@@ -62,14 +75,14 @@ pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Resu
     }
     // A sum that everything was taken back from goes, since its name may be a label that was redacted.
     let sql = "with sums as (
-            select *, sha256(convert_to(audience || '/' || name, 'UTF8')) as id
-            from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, audience, name, doc)
+            select *, sha256(convert_to(name, 'UTF8')) as id
+            from unnest($1::text[], $2::bool[], $3::timestamptz[], $4::text[], $5::text[], $6::text[]) k(grouping, is_day, start, seen_by, name, doc)
         ), emptied as (
             delete from taskledger.tally t using sums s
-            where s.doc is null and (t.grouping, t.is_day, t.start, t.id) = (s.grouping, s.is_day, s.start, s.id)
+            where s.doc is null and (t.seen_by, t.grouping, t.is_day, t.start, t.id) = (s.seen_by, s.grouping, s.is_day, s.start, s.id)
         )
-        insert into taskledger.tally (grouping, is_day, start, audience, name, doc, id) select * from sums where doc is not null
-        on conflict (grouping, is_day, start, id) do update set doc = excluded.doc";
+        insert into taskledger.tally (grouping, is_day, start, seen_by, name, doc, id) select * from sums where doc is not null
+        on conflict (seen_by, grouping, is_day, start, id) do update set doc = excluded.doc";
     let docs: Vec<_> = changes.values().map(|tally| (!tally.is_empty()).then(|| crate::to_json(tally))).collect();
     sqlx::query(sql)
         .bind(groupings)
@@ -83,14 +96,8 @@ pub async fn apply(db: &mut PgConnection, Changes(mut changes): Changes) -> Resu
         .map(drop)
 }
 
-/// What these tasks contribute now, for those that have been counted.
-pub async fn contributions(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<HashMap<TaskId, Contribution>> {
-    let query = sqlx::query_as("select task_id, contribution from taskledger.search where task_id = any($1)");
-    Ok(readable(query.bind(task_ids).fetch_all(db).await?).collect())
-}
-
 fn readable(rows: Vec<(TaskId, String)>) -> impl Iterator<Item = (TaskId, Contribution)> {
-    rows.into_iter().filter_map(|(id, doc)| documents::decode("search", &id, &doc).ok().map(|read| (id, read)))
+    rows.into_iter().filter_map(|(id, doc)| documents::decode("counted", &id, &doc).ok().map(|read| (id, read)))
 }
 
 /// Which of these tasks another follows.
@@ -121,30 +128,16 @@ pub async fn sums(
     };
     let tag = tags::visible(visibility);
     let mut db = begin_scan(db).await?;
-    let sql = "select grouping, name, start, doc from (
-            select * from taskledger.tally where grouping = any($1) and is_day and start >= $3
-            union all select * from taskledger.tally where grouping = any($1) and not is_day and start >= $2
-                and start < coalesce($3, 'infinity')
-        ) sums where $4::text[] is null or audience = any($4) or array_remove(string_to_array(audience, ' '), $5) && $4";
-    let roles = match visibility {
-        Visibility::All => None,
-        Visibility::Project(_, members) => Some(members.iter().collect()),
-        Visibility::TasksOf(role) => Some(vec![role]),
-        Visibility::Nothing => Some(vec![]),
-    };
-    let rows: Vec<(String, String, Time, String)> = sqlx::query_as(sql)
-        .bind(&groupings)
-        .bind(first_minute)
-        .bind(first_day)
-        .bind(roles)
-        .bind(ADMIN)
-        .fetch_all(&mut *db)
-        .await?;
+    let sql = "select grouping, name, start, doc from taskledger.tally where seen_by = $4 and grouping = any($1) and is_day and start >= $3
+        union all select grouping, name, start, doc from taskledger.tally
+        where seen_by = $4 and grouping = any($1) and not is_day and start >= $2 and start < coalesce($3, 'infinity')";
+    let rows: Vec<(String, String, Time, String)> =
+        sqlx::query_as(sql).bind(&groupings).bind(first_minute).bind(first_day).bind(&tag).fetch_all(&mut *db).await?;
     for (grouping, group, start, doc) in rows {
         add(grouping, group, start, &sum_in(&doc));
     }
     let sql = "select task_id, contribution from taskledger.tag t,
-            lateral (select contribution from taskledger.search where task_id = t.task_id limit 1) s
+            lateral (select contribution from taskledger.counted where task_id = t.task_id limit 1) s
         where tag = $1 and created_at >= $2 and created_at < $3";
     let rows = sqlx::query_as(sql).bind(tag).bind(since).bind(first_minute).fetch_all(&mut *db).await?;
     db.commit().await?;

@@ -67,7 +67,7 @@ pub async fn hide_links(
     visibility: &Visibility,
     item: &mut (impl Linking + Send),
 ) -> Result<()> {
-    if *visibility == Visibility::All {
+    if matches!(visibility, Visibility::All) {
         return Ok(());
     }
     let mut linked = HashSet::new();

@@ -14,6 +14,8 @@ use sqlx::{Executor, PgConnection};
 use strum::VariantArray;
 
 const TASKS_AT_ONCE: i64 = 500;
+const UNPUBLISHED_AUDIENCES: &str = "update taskledger.outbox set audience = array_to_string(participants, ' ')
+    from taskledger.tasks where outbox.task_id = tasks.task_id";
 
 #[derive(sqlx::FromRow)]
 struct History {
@@ -23,10 +25,11 @@ struct History {
 }
 
 pub(super) async fn rebuild(db: &mut PgConnection, from_format: i64) -> Result<()> {
-    let team = team::load(db).await?;
+    let team = team::load(db, None).await?;
     for name in team.roles.keys() {
         team::put_role(db, name, &team).await?;
     }
+    db.execute(UNPUBLISHED_AUDIENCES).await?;
     db.execute("set local enable_seqscan = off; set local jit = off; delete from taskledger.flag").await?;
     let sql = "select id, doc, array(select doc from taskledger.event where task_id = id order by seq) as events
         from taskledger.task where id > $1 order by id limit $2";
@@ -134,5 +137,5 @@ async fn store(db: &mut PgConnection, tasks: &[Task], converted: &[Event], team:
     )
     .execute(&mut *db)
     .await?;
-    flags::add(db, tasks.iter()).await
+    flags::add(db, tasks).await
 }

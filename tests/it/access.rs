@@ -132,7 +132,7 @@ async fn a_revoked_token_loses_its_tasks_and_its_open_waits_on_every_replica() {
     let [here, there] = [app.backend.clone(), app.backend.at(&replica.url())]
         .map(|agent| tokio::spawn(async move { agent.post("/claim?wait=50", json!({})).await }));
     app.until_waiting(1).await;
-    eventually(async || replica.ledger.signals.listener_count() == 1).await;
+    eventually(async || replica.ledger.waiting_clients() == 1).await;
     assert_eq!(app.admin.delete(&format!("/tokens/{}", app.backend.token_id)).await.status, 204);
     app.backend.get("/me").await.refused(401, "unauthenticated");
     app.backend.at(&replica.url()).note(TASK, "messages", json!({"text": "x"})).await.refused(401, "unauthenticated");

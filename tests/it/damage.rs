@@ -49,7 +49,7 @@ async fn an_unreadable_event_leaves_other_tasks_indexed_and_ticked() {
     app.frontend.create("sound", packet("backend-agent", json!({"goal": "Find the needle"}))).await.ok();
     eventually(async || column(&app.frontend.get("/tasks?q=needle").await.ok(), "task_id") == ["sound"]).await;
     app.pass(3601).await;
-    assert_eq!(app.admin.inbox().await, ["sound"]);
+    assert_eq!(app.admin.inbox().await, ["cut", "odd", "sound"]);
     app.frontend.get("/stats").await.ok();
 }
 
@@ -75,6 +75,8 @@ async fn an_unreadable_token_or_scope_grants_nothing_and_stops_nobody_else() {
     app.database
         .run(&format!("update scope set doc = 'x'; update token set doc = 'x' where id = '{}'", app.frontend.token_id))
         .await;
+    // A revision that has gone back, as after a failover, has the whole team read again.
+    app.database.run("update ledger_state set team_revision = 0; delete from team_change").await;
     app.admin.role("later", json!({})).await;
     app.frontend.get("/me").await.refused(401, "unauthenticated");
     let intent = |tool| json!({"task_id": TASK, "tool": tool, "repository": "backend-orders"});

@@ -4,10 +4,11 @@ use crate::support::*;
 use std::path::Path;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "domain",
     "api",
     "reports",
+    "heavy",
     "outbound",
     "telemetry",
     "embedded",

@@ -11,12 +11,16 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/form
 static ANSWERS: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../fixtures/format-1/answers.json")).unwrap());
 
-async fn format_1_database() -> Database {
-    let database = Database::create().await;
+pub fn format_1_dump() -> String {
     let mut dump = String::new();
     let file = std::fs::File::open(format!("{FIXTURES}/ledger.sql.gz")).unwrap();
     flate2::read::GzDecoder::new(file).read_to_string(&mut dump).unwrap();
-    database.run(&dump).await;
+    dump
+}
+
+async fn format_1_database() -> Database {
+    let database = Database::create().await;
+    database.run(&format_1_dump()).await;
     database
 }
 

@@ -205,7 +205,7 @@ async fn a_retry_makes_no_copy() {
     // Keys belong to one token and instance, and last a day.
     accepting.instance("other").note(task, "messages", json!({"text": "Hello"})).await.ok();
     app.pass(24 * 3600 + 1).await;
-    taskledger::background::prune(app.server.ledger.clone()).await.unwrap();
+    taskledger::background::prune(&app.server.ledger).await.unwrap();
     accepting.note(task, "messages", json!({"text": "Hello"})).await.ok();
 }
 

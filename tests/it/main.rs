@@ -26,6 +26,7 @@ mod links;
 mod loopholes;
 mod mcp;
 mod model;
+mod neighbours;
 mod pack;
 mod projects;
 mod record;

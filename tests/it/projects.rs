@@ -39,6 +39,7 @@ async fn a_project_sees_only_the_tasks_that_it_takes_part_in() {
         }
         assert_eq!(agent.get("/stats").await.ok()["total"]["tasks"], expected.len());
     }
+    app.server.ledger.signals.deliveries_are_queued(std::time::Duration::from_secs(30)).await;
     assert_eq!(app.database.rows(&format!("select from delivery where task_id = '{TASK}'")).await.len(), 0);
     assert_eq!(app.database.number("select count(*) from delivery where task_id = 'theirs'").await, 1);
     assert_eq!(column(&dev.get("/team").await.ok(), "name"), ["admin", "b-dev", "b-lead"]);
@@ -118,6 +119,7 @@ async fn a_team_file_changes_another_projects_roles_only_when_told_to_adopt_them
     let ci = app.admin.role("ci", json!({"kind": "ci"})).await;
     app.in_progress().await;
     ci.post_text(&format!("/reports?commit={COMMIT}&name=unit"), GREEN).await.ok();
+    assert_eq!(lead.get("/stats").await.ok()["total"]["tasks"], 1);
     let shell = Shell::of(&app.admin);
     shell.write(
         "team.yaml",
@@ -132,7 +134,10 @@ async fn a_team_file_changes_another_projects_roles_only_when_told_to_adopt_them
     assert_eq!(app.admin.get("/roles/backend-agent").await.ok()["project"], "default");
 
     shell.run("taskledger role apply team.yaml --adopt").await.ok();
-    assert_eq!(column(&app.admin.token(json!({"role": "owner"})).await.get("/tasks").await.ok(), "task_id"), [TASK]);
+    let owner = app.admin.token(json!({"role": "owner"})).await;
+    assert_eq!(column(&owner.get("/tasks").await.ok(), "task_id"), [TASK]);
+    let counted = async |reader: &Agent| reader.get("/stats").await.ok()["total"]["tasks"].clone();
+    eventually(async || counted(&owner).await == 1 && counted(&lead).await == 0).await;
     assert_eq!(lead.get("/tasks").await.ok()["items"], json!([]));
     app.backend.send(TASK, "submit-result", result(COMMIT)).await.ok();
     assert_eq!(app.task(TASK).await["result"]["evidence"], "verified");

@@ -13,16 +13,17 @@ const COLUMNS: [(&str, &str); 4] = [
     (
         "holds users' text, and is rewritten",
         "task.doc task.holder event.doc reply.doc tag.tag lock.resource read_mark.reader report.doc attachment.doc
-        attachment_piece.bytes search.contribution tally.grouping tally.name",
+        attachment_piece.bytes counted.contribution tally.grouping tally.name",
     ),
     (
         "is a hash of users' text",
-        "task.older_digests task.newest_digests search.terms tally.id reply.key reply.request_digest shared_action.key_sha256
+        "task.older_digests task.newest_digests search.terms counted.text_digest tally.id reply.key reply.request_digest shared_action.key_sha256
         deployment.ref_sha256",
     ),
     (
         "is the admin's or CI's, and no task's content",
         "role.name,doc,gate_secret,visible_tag token.id,role,sha256,doc,last_seen scope.kind,name,doc,project tool.project,name,doc
+        team_change.revision,kind,name
         subscription.id,url,role,types,secret,disabled,created_at,format,last_error deployment.doc merged.doc report.key delivery.last_error
         board_session.sha256,token_sha256,is_link,expires_at,link_sha256
         ledger_migration.version,description,installed_on,success,checksum,execution_time",
@@ -32,15 +33,16 @@ const COLUMNS: [(&str, &str); 4] = [
         "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position,report,deployment
         task.revision,created_at,timer_at,seq,priority,claimable,id,state,owner,waiting_on,kept_since
         event.seq,task_id,type tag.created_at,task_id lock.task_id read_mark.seq,task_id reply.kept_at
-        outbox.at,task_created_at,seq,version,task_id,type,state,actor,news_for
-        feed.position,at,task_created_at,seq,version,task_id,type,state,actor,news_for
-        flag.created_at,priority,role,task_id link.waiter,awaited,kind pending_tick.id,task_id
+        outbox.at,task_created_at,seq,version,task_id,type,state,actor,news_for,audience
+        feed.position,at,task_created_at,seq,version,task_id,type,state,actor,news_for,audience
+        guard.slot,changed_by retiming.created_at,revision,priority,role,task_id counted.task_id,seen_by recount.task_id
+        flag.created_at,priority,role,task_id link.waiter,awaited,kind pending_tick.id,task_id,caused_by
         report.number,commit_prefix,is_open,lost_at,project deployment.number,commit_prefix,project
         merged.number,commit_prefix,successor_prefix,project shared_action.project,task_id,outcome
         attachment.size,begun_at,id,task_id,project attachment_piece.number,attachment_id
         delivery.position,next_at,attempts,tries,id,subscription_id,task_id,status,reminder
         subscription.queued_to,paused_until,next_call_at,delivered_at,failed_at,trouble_task_id,trouble_since
-        search.created_at,task_id tally.start,is_day,audience,doc",
+        search.created_at,task_id tally.start,is_day,seen_by,doc",
     ),
 ];
 
@@ -168,7 +170,7 @@ async fn plant(app: &App) {
 
     app.admin.get("/stats").await.ok();
     let expected =
-        ["attachment", "attachment_piece", "event", "lock", "reply", "report", "search", "tag", "tally", "task"];
+        ["attachment", "attachment_piece", "counted", "event", "lock", "reply", "report", "tag", "tally", "task"];
     eventually(async || tables_with(app, MARK).await == expected).await;
 }
 

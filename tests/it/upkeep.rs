@@ -53,7 +53,7 @@ async fn a_backup_covers_every_table() {
         .fetch_all(&mut app.database.connect().await)
         .await
         .unwrap();
-    assert_eq!(left_out, ["board_session", "ledger_migration", "traced"]);
+    assert_eq!(left_out, ["board_session", "guard", "ledger_migration", "team_change", "traced"]);
 }
 
 /// The fixture is never regenerated: every later release must open what this format stored.

@@ -64,7 +64,7 @@ async fn a_claim_whose_client_has_gone_takes_nothing() {
         _ = app.backend.post("/claim?wait=50", json!({})) => panic!("there is nothing to claim"),
         () = app.until_waiting(1) => {}
     }
-    eventually(async || app.server.ledger.signals.topics().is_empty()).await;
+    eventually(async || app.server.ledger.waiting_clients() == 0).await;
     app.offered().await;
     assert_eq!(column(&app.backend.get("/inbox").await.ok(), "state"), ["OFFERED"]);
 }

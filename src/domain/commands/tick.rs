@@ -5,7 +5,7 @@ use super::Draft;
 use super::result::{failure_of, is_waiting_worthwhile};
 use crate::domain::Time;
 use crate::domain::event::Change;
-use crate::domain::evidence::{JobStatus, same_commit};
+use crate::domain::evidence::JobStatus;
 use crate::domain::facts::Trouble;
 use crate::domain::names::TaskId;
 use crate::domain::packet::Packet;
@@ -182,11 +182,8 @@ impl<'a> Draft<'a> {
         if self.task.phase.is_submitted() {
             return;
         }
-        let record = self.loaded_record();
         let created_at = self.task.created_at;
-        let recorded = record.recorded_commits();
-        let unsubmitted: Vec<_> =
-            recorded.filter(|hash| !record.submitted_commits.iter().any(|sent| same_commit(sent, hash))).collect();
+        let unsubmitted = self.task.unsubmitted_commits();
         let deployments: Vec<_> = self
             .world
             .facts

@@ -26,23 +26,15 @@ struct Recorded {
     passed_on: bool,
 }
 
+/// Is given a task's events in order.
 #[derive(Default)]
-struct Counter {
+pub struct Counter {
     counted: Contribution,
     task: Task,
     stint: Option<Stint>,
     decisions: HashMap<String, Recorded>,
     owners: Vec<RoleName>,
     offered_at: crate::domain::Time,
-}
-
-impl Contribution {
-    /// `came_back` says whether another task follows this one. Also gives the task that the events come to.
-    pub fn of(events: &[Event], came_back: bool) -> (Contribution, Task) {
-        let mut counter = Counter::default();
-        events.iter().for_each(|event| counter.take(event));
-        counter.finish(came_back)
-    }
 }
 
 impl Counter {
@@ -54,7 +46,7 @@ impl Counter {
         }
     }
 
-    fn take(&mut self, event: &Event) {
+    pub fn take(&mut self, event: &Event) {
         let actor = &event.actor;
         let owner = self.task.owner.clone();
         let age = (event.at - self.task.created_at).num_milliseconds();
@@ -245,7 +237,8 @@ impl Counter {
         }
     }
 
-    fn finish(mut self, came_back: bool) -> (Contribution, Task) {
+    /// `came_back` says whether another task follows this one. Also gives the task that the events come to.
+    pub fn finish(mut self, came_back: bool) -> (Contribution, Task) {
         self.end_stint(self.task.phase.is_submitted() || self.task.phase == State::Closed);
         let owner = self.task.owner.clone();
         let was_taken_on = !self.owners.is_empty();
@@ -265,9 +258,7 @@ impl Counter {
             tally.bump(Count::Unaccepted, is_unaccepted.into());
             tally.bump(Count::Escalated, (tally.get(Count::Escalations) > 0).into());
         }
-        counted.audience = task.participants.clone();
         counted.labels = task.terms.labels.clone();
-        counted.audience.sort();
         (counted, task)
     }
 }

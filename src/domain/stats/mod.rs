@@ -3,6 +3,7 @@
 mod count;
 mod figures;
 
+pub use count::Counter;
 pub use figures::{Figures, Mean, Rate, amount};
 
 use crate::domain::Time;
@@ -108,8 +109,6 @@ impl Period {
 /// What one task adds to the statistics.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contribution {
-    /// Its participants, sorted: the roles whose statistics it is in.
-    pub audience: Vec<RoleName>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     labels: BTreeMap<String, String>,
     total: Tally,

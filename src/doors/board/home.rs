@@ -5,7 +5,7 @@ use super::layout::{self, Live};
 use super::widgets::{self, distance, query, start_of, task_path, words};
 use super::{Visit, causes, result, task};
 use crate::api::views::{InboxItem, Listed, Page, Queue, TaskView, Teammate};
-use crate::domain::inbox::Part;
+use crate::domain::inbox::{MOST_COUNTED, Part};
 use crate::domain::refusal::{Code, Result};
 use crate::domain::task::State;
 use axum::response::{IntoResponse, Response};
@@ -31,12 +31,12 @@ pub async fn page(visit: Visit) -> Result<Response> {
     let role = &visit.call.caller.role;
     let queues: Page<Queue> = visit.read("queues", json!({"role": role})).await?;
     let counts = queues.items.first().map(|queue| queue.counts).unwrap_or_default();
-    let teammates = visit.teammates().await?;
+    let is_new = counts.total() == 0 && visit.read::<Page<Listed>>("list", json!({"limit": 1})).await?.items.is_empty();
+    let teammates = if is_new || counts.total() > 0 { visit.teammates().await? } else { vec![] };
     let mut sections = Vec::new();
     for part in Part::VARIANTS.iter().filter(|part| counts.of(**part) > 0) {
         sections.push(section(&visit, &teammates, *part, counts.of(*part)).await?);
     }
-    let is_new = sections.is_empty() && visit.read::<Page<Listed>>("list", json!({"limit": 1})).await?.items.is_empty();
     let body = html! {
         div.column {
             h1 { "Needs you" }
@@ -71,7 +71,7 @@ async fn section(visit: &Visit, teammates: &[Teammate], part: Part, count: i64) 
     }
     let more = inbox.next_cursor.as_ref().filter(|_| inbox.items.len() == PAGE_SIZE && count > PAGE_SIZE as i64);
     Ok(html! {
-        h2 data-key={ "part " (name) } { (title(part)) " " span.soft { (count) } }
+        h2 data-key={ "part " (name) } { (title(part)) " " span.soft { (count) @if count >= MOST_COUNTED { "+" } } }
         @for task in &tasks { (card(Subject { visit, teammates, task: Some(task), back: "/board" }, task)) }
         @if !rest.is_empty() { p.soft data-key={ "rest " (name) } { "Newer or less urgent:" } }
         @for InboxItem { summary, question, .. } in rest {

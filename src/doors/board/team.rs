@@ -5,7 +5,7 @@ use super::widgets::{ago, query, start_of, tag, task_path};
 use super::{Visit, graph, home, notifications};
 use crate::api::views::{Delivery, ListedToken, Page, Queue, Subscription};
 use crate::domain::Time;
-use crate::domain::inbox::Part;
+use crate::domain::inbox::{MOST_COUNTED, Part};
 use crate::domain::refusal::Result;
 use crate::domain::team::RoleKind;
 use axum::response::{IntoResponse, Response};
@@ -67,7 +67,7 @@ fn role(queue: &Queue, now: Time) -> Markup {
             }
             dl {
                 @if counts.total() == 0 { dt { "Queue" } dd { "Empty" } }
-                @for part in Part::VARIANTS.iter().filter(|part| counts.of(**part) > 0) { dt { (part_name(*part)) } dd { (counts.of(*part)) } }
+                @for part in Part::VARIANTS.iter().filter(|part| counts.of(**part) > 0) { dt { (part_name(*part)) } dd { (counts.of(*part)) @if counts.of(*part) >= MOST_COUNTED { "+" } } }
                 @if !queue.can_handoff_to.is_empty() { dt { "Hands to" } dd { (queue.can_handoff_to.join(", ").replace('*', "anyone")) } }
                 @if let Some(target) = &queue.on_stall { dt { "If silent" } dd { (target) } }
                 @if let Some(target) = &queue.on_breach { dt { "If late" } dd { (target) } }

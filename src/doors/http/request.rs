@@ -4,6 +4,7 @@ use crate::api::document::{self, MAX_BODY_BYTES, Syntax};
 use crate::api::shape::Shape;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::domain::text::excerpt;
+use crate::heavy;
 use crate::ledger::{Call, Ledger, Upload};
 use crate::operations::Operation;
 use axum::body::{Body, Bytes, HttpBody};
@@ -24,6 +25,9 @@ const BODY_TIME: Duration = Duration::from_secs(30);
 /// About what reading an upload keeps in memory, whatever its size.
 const UPLOAD_BUFFERS: usize = 200 * 1024;
 
+/// About a millisecond's work, as YAML.
+const LIGHT_BODY_BYTES: usize = 32 * 1024;
+
 pub struct Incoming {
     pub parts: Parts,
     body: Unread,
@@ -40,6 +44,13 @@ pub fn upload(pieces: Pieces) -> Upload {
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     std::str::from_utf8(headers.get(name)?.as_bytes()).ok().map(str::trim)
+}
+
+pub async fn step_aside_for(body_bytes: usize, call: &Call) -> Result<()> {
+    if body_bytes > LIGHT_BODY_BYTES {
+        Box::pin(heavy::aside(&call.caller.seat.token_id, (body_bytes / 1024) as u32, async {})).await?;
+    }
+    Ok(())
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -138,8 +149,15 @@ impl Incoming {
         Ok(stream::unfold(body, |mut body| async { Some((body.next().await?, body)) }).fuse().boxed())
     }
 
-    /// Waits for admission first, so that a queued request holds no more than its connection.
+    /// A request with a large body goes on aside.
     pub async fn bytes(&mut self, ledger: &Ledger, call: &Call) -> Result<Vec<u8>> {
+        let bytes = self.bytes_here(ledger, call).await?;
+        step_aside_for(bytes.len(), call).await?;
+        Ok(bytes)
+    }
+
+    /// Waits for admission first, so that a queued request holds no more than its connection.
+    pub async fn bytes_here(&mut self, ledger: &Ledger, call: &Call) -> Result<Vec<u8>> {
         let size = self.body.body.size_hint();
         if size.lower() > MAX_BODY_BYTES as u64 {
             return Err(document::too_large());

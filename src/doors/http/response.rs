@@ -4,14 +4,16 @@ use crate::api::reply::{Content, Reply};
 use crate::api::views::Problem;
 use crate::domain::attachment::Attachment;
 use crate::domain::refusal::{Code, Refusal};
+use crate::heavy::Turn;
 use crate::operations::Operation;
-use axum::body::Body;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::header::{
     CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
 
 fn respond(status: u16, content_type: &'static str, mut body: String) -> Response {
     if !body.ends_with('\n') {
@@ -43,6 +45,25 @@ pub fn success(operation: &Operation, reply: Reply) -> Response {
         Content::File(attachment, pieces) => file(&attachment, Body::from_stream(pieces)),
         Content::Empty => StatusCode::NO_CONTENT.into_response(),
     }
+}
+
+/// A large reply keeps its request's turn until its bytes have been sent, since they take the room until then.
+pub fn holding(response: Response, turn: Option<Turn>) -> Response {
+    struct Held {
+        bytes: Bytes,
+        _turn: Option<Turn>,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+    let mut turn = turn.and_then(|turn| turn.for_reply(response.body().size_hint().lower()));
+    if turn.is_none() {
+        return response;
+    }
+    let mut hold = move |bytes| Bytes::from_owner(Held { bytes, _turn: turn.take() });
+    response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&mut hold))))
 }
 
 impl IntoResponse for Refusal {

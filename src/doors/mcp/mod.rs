@@ -5,7 +5,8 @@ mod tools;
 
 use crate::api::reply::Reply;
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::doors::http::request::Incoming;
+use crate::doors::http::request::{Incoming, step_aside_for};
+use crate::heavy;
 use crate::ledger::{Call, Ledger};
 use crate::operations::Operation;
 use axum::Router;
@@ -94,9 +95,9 @@ impl<B: Backend> ServerHandler for Door<B> {
     }
 }
 
-/// The authenticated caller, on its way through rmcp to the tool.
+/// The authenticated caller and the size of its request, on their way through rmcp, which runs the tool in another task.
 #[derive(Clone)]
-struct Carried(Arc<Mutex<Option<Call>>>);
+struct Carried(Arc<Mutex<Option<(Call, usize)>>>);
 
 impl Backend for Ledger {
     async fn perform(&self, tool_call: Result<ToolCall>, request: &Extensions) -> Result<Value> {
@@ -108,15 +109,20 @@ impl Backend for Ledger {
                     "This server is not on your machine, and cannot read your files. Run `taskledger attach TASK PATH`, or POST the file to /tasks/TASK/attachments?name=NAME.",
                 ));
             }
-            let mut call = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
+            let (mut call, body_bytes) = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
             if let Some(key) = idempotency_key {
                 call.set_idempotency_key(&key)?;
             }
-            Ok((operation, call, arguments))
+            Ok((operation, call, body_bytes, arguments))
         });
-        let (operation, call, arguments) =
+        let (operation, call, body_bytes, arguments) =
             prepared.inspect_err(|refusal| self.metrics.count_request("mcp", Some(refusal.code), 0.0))?;
-        operation.invoke_flat(self, call, arguments).await.map(Reply::into_value)
+        let ledger = self.clone();
+        let performing = async move {
+            step_aside_for(body_bytes, &call).await?;
+            operation.invoke_flat(&ledger, call, arguments).await.map(Reply::into_value)
+        };
+        heavy::movable(performing).await.0
     }
 }
 
@@ -139,9 +145,10 @@ pub fn routes(ledger: &Ledger) -> Router<Ledger> {
             if incoming.is_from_another_site() {
                 return Err(Code::Forbidden.because("Pages on other origins may not call this."));
             }
-            let body = incoming.bytes(&ledger, &call).await?;
+            let body = incoming.bytes_here(&ledger, &call).await?;
+            let carried = Carried(Arc::new(Mutex::new(Some((call, body.len())))));
             let mut request = Request::from_parts(incoming.parts.clone(), Body::from(body));
-            request.extensions_mut().insert(Carried(Arc::new(Mutex::new(Some(call)))));
+            request.extensions_mut().insert(carried);
             Ok(service.handle(request).await.map(Body::new))
         };
         match outcome.await {

@@ -6,7 +6,7 @@ pub mod openapi;
 use super::http::request::{self, Incoming};
 use super::http::{response, sse};
 use crate::domain::refusal::{Code, Refusal, Result};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, health};
 use crate::operations::{OPERATIONS, Operation};
 use axum::Router;
 use axum::extract::{Request, State};
@@ -53,16 +53,23 @@ async fn handle(operation: &'static Operation, ledger: Ledger, request: Request)
     incoming.finish(operation.name, outcome)
 }
 
-async fn ready(State(ledger): State<Ledger>) -> Result<&'static str> {
-    match tokio::time::timeout(std::time::Duration::from_secs(2), ledger.check_ready()).await {
-        Ok(Ok(())) => Ok("ready\n"),
-        _ => Err(Code::Unavailable.because("The database is not answering, or has been upgraded past this replica.")),
+/// Without the relay, inboxes and the feed fail. Any other job that is stuck is named, and the replica still serves.
+async fn ready(State(ledger): State<Ledger>) -> Result<String> {
+    if !matches!(tokio::time::timeout(std::time::Duration::from_secs(2), ledger.check_ready()).await, Ok(Ok(()))) {
+        return Err(Code::Unavailable.because("The database is not answering, or has been upgraded past this replica."));
+    }
+    match &ledger.health.stuck(ledger.now())[..] {
+        [] => Ok("ready\n".into()),
+        stuck if stuck.contains(&health::RELAY) => {
+            Err(Code::Unavailable.because(format!("Stuck: {}. The log has the cause.", stuck.join(", "))))
+        }
+        stuck => Ok(format!("ready, but stuck: {}\n", stuck.join(", "))),
     }
 }
 
 async fn metrics(State(ledger): State<Ledger>, headers: HeaderMap) -> Result<Response> {
     ledger.authenticate(request::bearer(&headers), None).await?;
-    let text = ledger.metrics.render(ledger.signals.listener_count());
+    let text = ledger.render_metrics();
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
 }
 

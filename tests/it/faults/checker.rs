@@ -37,7 +37,9 @@ pub struct Observed {
     pub webhooks: Vec<(String, u64, String, bool)>,
 }
 
-const STEPS: [(&str, &str, &str); 7] = [
+const STEPS: [(&str, &str, &str); 9] = [
+    ("IN_PROGRESS", "result_held", "AWAITING_CI"),
+    ("AWAITING_CI", "result_submitted", "READY_FOR_RETEST"),
     ("", "created", "OPEN"),
     ("OPEN", "offered", "OFFERED"),
     ("OFFERED", "accepted", "ACCEPTED"),
@@ -94,8 +96,10 @@ fn legal(events: &[Stored]) -> Option<String> {
     let mut version = 0;
     events.iter().zip(1..).find_map(|(event, seq)| {
         let is_step = STEPS.contains(&(state, &event.kind, &event.state));
-        let is_aside = matches!(event.kind.as_str(), "message" | "locked" | "unlocked" | "attention_raised")
-            && event.state == state
+        let is_aside = matches!(
+            event.kind.as_str(),
+            "message" | "recorded" | "redacted" | "locked" | "unlocked" | "attention_raised"
+        ) && event.state == state
             && state != "CLOSED";
         state = &event.state;
         version += i32::from(is_step);
@@ -123,6 +127,14 @@ fn feed_is_whole(observed: &Observed, histories: &BTreeMap<&str, &[Stored]>) -> 
         .collect();
     faults.extend(heard.keys().map(|task| format!("{task}: the feed has a task that is not stored")));
     faults
+}
+
+/// For a subscription that wants only the tasks' ends.
+pub fn hears_each_close(observed: &Observed, calls: &[(String, u64, String, bool)]) -> Option<String> {
+    let closes = observed.events.iter().filter(|event| event.kind == "retest_passed");
+    let owed: HashSet<_> = closes.map(|event| (&event.task, event.seq)).collect();
+    let heard: HashSet<_> = calls.iter().map(|(task, seq, ..)| (task, *seq)).collect();
+    (heard != owed).then(|| format!("{} tasks closed, and {} events were told as that", owed.len(), heard.len()))
 }
 
 fn delivered(observed: &Observed) -> Vec<String> {

@@ -50,6 +50,8 @@ struct Replica {
 }
 
 pub struct Cluster {
+    /// Those that format 1 stored, each with the number of its events.
+    pub older_tasks: std::collections::HashMap<String, i32>,
     replicas: Vec<Replica>,
     /// Open until the next fault but one.
     long_transactions: [Option<PgConnection>; 2],
@@ -75,17 +77,23 @@ async fn serve(home: &std::path::Path, back: &Proxy) -> (Served, Target) {
 }
 
 impl Cluster {
-    /// The replicas start, and so migrate, at the same moment.
+    /// The replicas start on a ledger of format 1, and so upgrade it, at the same moment.
     pub async fn start() -> Cluster {
         let home = tempfile::tempdir().unwrap();
         let postgres = tokio::task::block_in_place(|| Postgres::start(&home.path().join("data"))).unwrap();
+        let mut db = taskledger::store::connect(&postgres.options).await.unwrap();
+        // Its receivers are not this run's.
+        let older = crate::formats::format_1_dump() + "; delete from public.delivery; delete from public.subscription";
+        sqlx::raw_sql(sqlx::AssertSqlSafe(older)).execute(&mut db).await.unwrap();
+        let query = sqlx::query_as("select task_id, max(seq) from public.event group by 1");
+        let older_tasks = query.fetch_all(&mut db).await.unwrap().into_iter().collect();
         let replica = async |_| {
             let back = Proxy::start(Target::Postgres(postgres.socket_folder.clone())).await;
             let (served, target) = serve(home.path(), &back).await;
             Replica { served, front: Proxy::start(target).await, back }
         };
         let replicas = futures_util::future::join_all((0..3).map(replica)).await;
-        Cluster { replicas, long_transactions: [None, None], postgres, home }
+        Cluster { older_tasks, replicas, long_transactions: [None, None], postgres, home }
     }
 
     pub fn urls(&self) -> Vec<String> {
@@ -106,7 +114,7 @@ impl Cluster {
         sqlx::raw_sql(statements).execute(&mut self.connect().await).await.unwrap();
     }
 
-    async fn number(&self, query: &'static str) -> i64 {
+    pub async fn number(&self, query: &'static str) -> i64 {
         sqlx::query_scalar(query).fetch_one(&mut self.connect().await).await.unwrap()
     }
 
@@ -159,7 +167,8 @@ impl Cluster {
     pub async fn settle(&mut self) -> usize {
         self.long_transactions = [None, None];
         let owed = "select (select count(*) from outbox) + (select count(*) from delivery where status = 'pending')
-            + (select count(*) from task where state = 'OFFERED' and id not in (select task_id from flag))";
+            + (select count(*) from task where waiting_on = 'sleeper' and id not in (select task_id from flag))
+            + (select count(*) from subscription where queued_to < (select max(position) from feed))";
         while self.number(owed).await > 0 {
             // Moves the clock, in effect: a killed replica's leases would otherwise take 20 s to run out.
             self.sql("update delivery set next_at = now() where id in (select id from delivery where status = 'pending' and next_at > now() + '1 s' and next_at < now() + '18 s' for update skip locked)").await;

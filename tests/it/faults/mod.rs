@@ -40,7 +40,8 @@ async fn run(plan: Plan) -> Vec<String> {
     let mut cluster = Cluster::start().await;
     cluster.sql(plan.sabotage).await;
     let workload = Arc::new(Workload::prepare(cluster.urls()).await);
-    let receiver = observers::Receiver::subscribe(&workload.admin).await;
+    let receiver = observers::Receiver::subscribe(&workload.admin, Value::Null).await;
+    let of_closes = observers::Receiver::subscribe(&workload.admin, json!(["retest_passed"])).await;
     let reader = observers::Reader::follow(cluster.urls());
     let mut clients = tokio::task::JoinSet::new();
     (0..plan.clients as u64).for_each(|client| {
@@ -59,13 +60,27 @@ async fn run(plan: Plan) -> Vec<String> {
     };
     tokio::time::timeout(plan.time_limit, running).await.expect("the run ends within its time limit");
     let (acknowledged, retries) = workload.results();
-    let observed =
+    let mut observed =
         Observed { acknowledged, events: cluster.events().await, feed: reader.heard(), webhooks: receiver.heard() };
+    // The older tasks took other steps than the checker knows. `verify` judges those.
+    let older = &cluster.older_tasks;
+    let kept =
+        observed.events.iter().filter(|event| older.get(&event.task).is_some_and(|last| event.seq <= *last as u64));
+    assert_eq!(kept.count() as i32, older.values().sum::<i32>());
+    observed.events.retain(|event| !older.contains_key(&event.task));
+    observed.feed.retain(|(task, _)| !older.contains_key(task));
     let writes = observed.acknowledged.len();
     let events = observed.events.len();
     let calls = observed.webhooks.len();
     let mut violations = checker::check(&observed);
+    violations.extend(checker::hears_each_close(&observed, &of_closes.heard()));
     violations.extend(cluster.verify().await);
+    let secrets = cluster
+        .number(
+            "select count(*) from (select doc from event union all select doc from reply) d where doc like '%hush-%'",
+        )
+        .await;
+    violations.extend((secrets > 0).then(|| format!("{secrets} rows have a text that was redacted")));
     println!(
         "{} faults, {writes} acknowledged writes, {retries} retries, {events} events, {calls} webhook calls, {} violations, {:.0} s",
         plan.faults,

@@ -14,10 +14,16 @@ type Calls = Vec<(String, u64, String, bool)>;
 pub struct Receiver(Arc<Mutex<(Calls, usize)>>);
 
 impl Receiver {
-    pub async fn subscribe(admin: &Agent) -> Receiver {
+    pub async fn subscribe(admin: &Agent, types: Value) -> Receiver {
         let receiver = Receiver::default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        admin.post("/subscriptions", json!({"url": format!("http://{}/", listener.local_addr().unwrap())})).await.ok();
+        admin
+            .post(
+                "/subscriptions",
+                json!({"url": format!("http://{}/", listener.local_addr().unwrap()), "types": types}),
+            )
+            .await
+            .ok();
         let shared = receiver.0.clone();
         let receive = move |headers: HeaderMap, body: String| {
             let (event, id): (Value, _) =

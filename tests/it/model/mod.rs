@@ -137,8 +137,7 @@ impl Sim {
     fn load(&self, Request { task_id, command, .. }: &Request) -> Facts {
         let needs = command.needs(task_id, self.tasks.get(task_id));
         let record = |id: &TaskId| Record::from_events(self.history.get(id).into_iter().flatten());
-        let mut commits = needs.commits;
-        commits.extend(needs.recorded_commits.iter().flat_map(|id| record(id).recorded_commits().collect::<Vec<_>>()));
+        let commits = needs.commits;
         let mut evidence = self.evidence.clone();
         evidence
             .reports

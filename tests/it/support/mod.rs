@@ -141,7 +141,7 @@ impl App {
 
     /// Returns once this many long polls are open.
     pub async fn until_waiting(&self, count: usize) {
-        eventually(async || self.server.ledger.signals.listener_count() >= count).await;
+        eventually(async || self.server.ledger.waiting_clients() >= count).await;
     }
 
     /// `HANDOFF`, offered to the backend, at version 2.
