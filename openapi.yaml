@@ -313,45 +313,11 @@ paths:
                   description: If given, must be your token's role.
               description: A body with the fields that any write to a task may carry.
             example:
-              handoff_id: handoff-export-stall-23
-              task_id: export-stall-23
-              from_role: frontend-agent
-              to_role: backend-agent
-              goal: 查明 /orders/export 卡住的原因并修复，响应格式不变
-              known_facts:
-              - request_id: req-5107
-              - frontend_version: 7be41d0
-              - backend_version: c09a3f2
-              - statement: /orders/list answers in 80 ms in the same environment
-                evidence: trace://req-5111
-              hypotheses:
-              - statement: The export query may be waiting for a row lock
-                status: unverified
-              decisions:
-              - statement: Keep the client timeout at 30 s
-                why: A longer one would hide the stall, and the proxy cuts at 60 s anyway
-              rejected_paths:
-              - statement: Browser cache
-                why: It stalls with the cache off and from curl
-              open_questions:
-              - Did it begin with Tuesday's index change?
-              artifacts:
-              - version: "1"
-                ref: trace://req-5107
-              authority:
-                allowed_repositories:
-                - backend-orders
-                allowed_tools:
-                - repo_read
-                - patch_write
-                - test_run
-                denied_actions:
-                - production_write
+              goal: Find why the export stalls
               acceptance:
-              - 10,000 条订单在 5 秒内导出
-              - The backend's regression tests pass
-              - The response schema is unchanged
-              next_required: A fix commit, its test report, and a deployment to retest against
+              - 10,000 orders export in 5 s
+              labels:
+                area: orders
       responses:
         "201":
           description: Success.
@@ -3543,12 +3509,12 @@ paths:
         "200":
           description: Success.
           content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Context"
             text/markdown:
               schema:
                 type: string
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Pack"
         default:
           $ref: "#/components/responses/Problem"
   "/tasks/{task_id}/events":
@@ -3809,6 +3775,10 @@ paths:
         "200":
           description: Success.
           content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
             "*/*":
               schema:
                 type: string
@@ -5697,6 +5667,26 @@ paths:
           description: It is.
         default:
           $ref: "#/components/responses/Problem"
+  /download/taskledger:
+    get:
+      operationId: binary
+      summary: The server's own `taskledger` program
+      parameters:
+      - name: platform
+        in: query
+        description: What `uname -sm` prints. If the program does not fit that, the reply is 422.
+        schema:
+          type: string
+      responses:
+        "200":
+          description: Success.
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+        default:
+          $ref: "#/components/responses/Problem"
 components:
   securitySchemes:
     bearer:
@@ -6761,16 +6751,14 @@ components:
       - status
       - missing
     HandoffStatus:
-      oneOf:
-      - type: string
-        enum:
-        - offered
-        - accepted
-        - declined
-        - withdrawn
-      - type: string
-        const: superseded
-        description: Ended by another offer, a reassignment or a cancel.
+      type: string
+      enum:
+      - offered
+      - accepted
+      - declined
+      - withdrawn
+      - superseded
+      description: "- `superseded`: Ended by another offer, a reassignment or a cancel."
     ResultView:
       type: object
       properties:
@@ -7011,21 +6999,18 @@ components:
       - name
       - message
     JobStatus:
-      oneOf:
-      - type: string
-        enum:
-        - running
-        - failed
-        - passed
-      - type: string
-        const: succeeded
-        description: It exited with 0, and passed no test case.
-      - type: string
-        const: unfinished
-        description: It was lost, or a file that it should have written is missing.
-      - type: string
-        const: empty
-        description: It has neither a test case nor an exit code.
+      type: string
+      enum:
+      - running
+      - failed
+      - passed
+      - succeeded
+      - unfinished
+      - empty
+      description: |-
+        - `succeeded`: It exited with 0, and passed no test case.
+        - `unfinished`: It was lost, or a file that it should have written is missing.
+        - `empty`: It has neither a test case nor an exit code.
     Merge:
       type: object
       properties:
@@ -7269,10 +7254,6 @@ components:
           format: double
           minimum: 0
           maximum: 1000000000000
-    Context:
-      anyOf:
-      - $ref: "#/components/schemas/Pack"
-      description: A context pack in the form that was asked for.
     Pack:
       type: object
       properties:
@@ -7419,702 +7400,45 @@ components:
       required:
       - items
     Event:
-      type: object
-      properties:
-        task_id:
-          type: string
-        seq:
-          type: integer
-          format: uint32
-          minimum: 0
-        version:
-          type: integer
-          format: uint32
-          minimum: 0
-          description: The task's version after the event.
-        actor:
-          type: string
-          description: A role, or `@ledger` for a timer or a guard.
-        human:
-          type: boolean
-          description: Whether that is a human role.
-        token_id:
-          type: string
-        instance:
-          type:
-          - string
-          - "null"
-        user:
-          type:
-          - string
-          - "null"
-        at:
-          type: string
-          format: date-time
-        from_state:
-          anyOf:
-          - $ref: "#/components/schemas/State"
-          - type: "null"
-          description: Absent on the first event.
-        state:
-          $ref: "#/components/schemas/State"
-          description: The task's state after the event.
-        traceparent:
-          type:
-          - string
-          - "null"
-        entries:
-          type: array
-          items:
-            $ref: "#/components/schemas/Entry"
-          description: What it added to the record.
-        retired:
-          type: array
-          items:
-            $ref: "#/components/schemas/Retirement"
-          description: What it took out of the live record.
-        sentiment:
-          anyOf:
-          - $ref: "#/components/schemas/Sentiment"
-          - type: "null"
-      required:
-      - task_id
-      - seq
-      - version
-      - actor
-      - token_id
-      - at
-      - state
       oneOf:
-      - type: object
-        properties:
-          type:
-            type: string
-            const: created
-          data:
-            $ref: "#/components/schemas/Charter"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: offered
-          data:
-            type: object
-            properties:
-              offer:
-                $ref: "#/components/schemas/Offer"
-              reason:
-                type:
-                - string
-                - "null"
-              owner:
-                description: Present if the ledger moved a stalled offer on in this role's name.
-                type:
-                - string
-                - "null"
-            required:
-            - offer
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: accepted
-          data:
-            type: object
-            properties:
-              finish_within_seconds:
-                type:
-                - integer
-                - "null"
-                format: uint32
-                minimum: 0
-        required:
-        - type
-        - data
-        description: "`finish_within_seconds` is the SLA that the new owner's role then had."
-      - type: object
-        properties:
-          type:
-            type: string
-            const: declined
-          data:
-            $ref: "#/components/schemas/Rejection"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: withdrawn
-          data:
-            $ref: "#/components/schemas/Rejection"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: started
-          data:
-            type: object
-            properties:
-              finish_within_seconds:
-                type:
-                - integer
-                - "null"
-                format: uint32
-                minimum: 0
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: result_held
-          data:
-            $ref: "#/components/schemas/Submission"
-        required:
-        - type
-        - data
-        description: The result waits for CI. The ledger submits it once its evidence is whole.
-      - type: object
-        properties:
-          type:
-            type: string
-            const: ci_failed
-          data:
-            type: object
-            properties:
-              reason:
-                type: string
-            required:
-            - reason
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: result_submitted
-          data:
-            $ref: "#/components/schemas/Submission"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: retest_passed
-          data:
-            type: object
-            properties:
-              tested:
-                description: Empty if the result has no commit, and the verifier named nothing.
-                type: string
-              criteria_met:
-                type: array
-                items:
-                  type: string
-              unreviewed:
-                type: boolean
-              reason:
-                type:
-                - string
-                - "null"
-            required:
-            - tested
-            - criteria_met
-            - unreviewed
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: retest_failed
-          data:
-            type: object
-            properties:
-              reason:
-                type: string
-              tested:
-                type:
-                - string
-                - "null"
-              criteria_met:
-                type: array
-                items:
-                  type: string
-            required:
-            - reason
-            - criteria_met
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: asked
-          data:
-            $ref: "#/components/schemas/Pause"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: granted
-          data:
-            type: object
-            properties:
-              added:
-                $ref: "#/components/schemas/Scope"
-              authority:
-                $ref: "#/components/schemas/Scope"
-              reason:
-                type:
-                - string
-                - "null"
-            required:
-            - added
-            - authority
-        required:
-        - type
-        - data
-        description: "`authority` is the task's, with `added` in it."
-      - type: object
-        properties:
-          type:
-            type: string
-            const: blocked
-          data:
-            $ref: "#/components/schemas/Pause"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: resumed
-          data:
-            type: object
-            properties:
-              answer:
-                type:
-                - string
-                - "null"
-              already_in:
-                type:
-                - string
-                - "null"
-              answers_question:
-                type: boolean
-              keeps_question:
-                description: It ended an escalation, and left a question open.
-                type: boolean
-              blocker:
-                description: The task whose end resumed this one.
-                type:
-                - string
-                - "null"
-            required:
-            - answers_question
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: released
-          data:
-            type: object
-            properties:
-              reason:
-                type: string
-            required:
-            - reason
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: taken_over
-        required:
-        - type
-      - type: object
-        properties:
-          type:
-            type: string
-            const: amended
-          data:
-            type: object
-            properties:
-              charter:
-                $ref: "#/components/schemas/Charter"
-              sets:
-                description: The fields that the amendment gave.
-                type: array
-                items:
-                  $ref: "#/components/schemas/Term"
-              grants:
-                type: boolean
-              reviewer:
-                type:
-                - string
-                - "null"
-              reason:
-                type:
-                - string
-                - "null"
-            required:
-            - charter
-            - grants
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: escalated
-          data:
-            $ref: "#/components/schemas/Escalation"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: reassigned
-          data:
-            type: object
-            properties:
-              offer:
-                $ref: "#/components/schemas/Offer"
-              reason:
-                type:
-                - string
-                - "null"
-              owner:
-                type: string
-            required:
-            - offer
-            - owner
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: canceled
-          data:
-            type: object
-            properties:
-              reason:
-                type: string
-              by_human:
-                type: boolean
-            required:
-            - reason
-            - by_human
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: recorded
-        required:
-        - type
-      - type: object
-        properties:
-          type:
-            type: string
-            const: message
-          data:
-            $ref: "#/components/schemas/Message"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: usage_reported
-          data:
-            $ref: "#/components/schemas/Spending"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: gate_refused
-          data:
-            type: object
-            properties:
-              to_role:
-                type: string
-              reason:
-                type: string
-            required:
-            - to_role
-            - reason
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: attention_raised
-          data:
-            $ref: "#/components/schemas/Flag"
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: attention_cleared
-          data:
-            type: object
-            properties:
-              codes:
-                type: array
-                items:
-                  $ref: "#/components/schemas/Attention"
-            required:
-            - codes
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: attention_dismissed
-          data:
-            type: object
-            properties:
-              codes:
-                type: array
-                items:
-                  $ref: "#/components/schemas/Attention"
-              up_to_seq:
-                description: Flags of these codes that were raised after this event stayed.
-                type:
-                - integer
-                - "null"
-                format: uint32
-                minimum: 0
-              reason:
-                type:
-                - string
-                - "null"
-            required:
-            - codes
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: lease_renewed
-        required:
-        - type
-      - type: object
-        properties:
-          type:
-            type: string
-            const: denials_inherited
-          data:
-            type: object
-            properties:
-              denied_actions:
-                type: array
-                items:
-                  type: string
-            required:
-            - denied_actions
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: dependencies_closed
-          data:
-            type: object
-            properties:
-              task_ids:
-                type: array
-                items:
-                  type: string
-            required:
-            - task_ids
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: children_ended
-          data:
-            type: object
-            properties:
-              ended:
-                type: integer
-                format: uint32
-                minimum: 0
-              open:
-                type: integer
-                format: uint32
-                minimum: 0
-            required:
-            - ended
-            - open
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: locked
-          data:
-            type: object
-            properties:
-              resources:
-                type: array
-                items:
-                  type: string
-              fence:
-                type: integer
-                format: int64
-            required:
-            - resources
-            - fence
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: unlocked
-          data:
-            type: object
-            properties:
-              resources:
-                type: array
-                items:
-                  type: string
-            required:
-            - resources
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: action_begun
-          data:
-            type: object
-            properties:
-              key:
-                type: string
-              description:
-                type: string
-              project:
-                description: Present if the key is one for all of this project's tasks.
-                type:
-                - string
-                - "null"
-            required:
-            - key
-            - description
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: action_finished
-          data:
-            type: object
-            properties:
-              key:
-                type: string
-              outcome:
-                $ref: "#/components/schemas/Outcome"
-              detail:
-                type:
-                - string
-                - "null"
-              project:
-                description: Present if another of this project's tasks began it.
-                type:
-                - string
-                - "null"
-            required:
-            - key
-            - outcome
-        required:
-        - type
-        - data
-      - type: object
-        properties:
-          type:
-            type: string
-            const: redacted
-          data:
-            type: object
-            properties:
-              reason:
-                type: string
-            required:
-            - reason
-        required:
-        - type
-        - data
-        description: Text was taken out of the events before this one.
-      - type: object
-        properties:
-          type:
-            type: string
-            const: erased
-        required:
-        - type
-        description: All of their content was.
+      - $ref: "#/components/schemas/CreatedEvent"
+      - $ref: "#/components/schemas/OfferedEvent"
+      - $ref: "#/components/schemas/AcceptedEvent"
+      - $ref: "#/components/schemas/DeclinedEvent"
+      - $ref: "#/components/schemas/WithdrawnEvent"
+      - $ref: "#/components/schemas/StartedEvent"
+      - $ref: "#/components/schemas/ResultHeldEvent"
+      - $ref: "#/components/schemas/CiFailedEvent"
+      - $ref: "#/components/schemas/ResultSubmittedEvent"
+      - $ref: "#/components/schemas/RetestPassedEvent"
+      - $ref: "#/components/schemas/RetestFailedEvent"
+      - $ref: "#/components/schemas/AskedEvent"
+      - $ref: "#/components/schemas/GrantedEvent"
+      - $ref: "#/components/schemas/BlockedEvent"
+      - $ref: "#/components/schemas/ResumedEvent"
+      - $ref: "#/components/schemas/ReleasedEvent"
+      - $ref: "#/components/schemas/TakenOverEvent"
+      - $ref: "#/components/schemas/AmendedEvent"
+      - $ref: "#/components/schemas/EscalatedEvent"
+      - $ref: "#/components/schemas/ReassignedEvent"
+      - $ref: "#/components/schemas/CanceledEvent"
+      - $ref: "#/components/schemas/RecordedEvent"
+      - $ref: "#/components/schemas/MessageEvent"
+      - $ref: "#/components/schemas/UsageReportedEvent"
+      - $ref: "#/components/schemas/GateRefusedEvent"
+      - $ref: "#/components/schemas/AttentionRaisedEvent"
+      - $ref: "#/components/schemas/AttentionClearedEvent"
+      - $ref: "#/components/schemas/AttentionDismissedEvent"
+      - $ref: "#/components/schemas/LeaseRenewedEvent"
+      - $ref: "#/components/schemas/DenialsInheritedEvent"
+      - $ref: "#/components/schemas/DependenciesClosedEvent"
+      - $ref: "#/components/schemas/ChildrenEndedEvent"
+      - $ref: "#/components/schemas/LockedEvent"
+      - $ref: "#/components/schemas/UnlockedEvent"
+      - $ref: "#/components/schemas/ActionBegunEvent"
+      - $ref: "#/components/schemas/ActionFinishedEvent"
+      - $ref: "#/components/schemas/RedactedEvent"
+      - $ref: "#/components/schemas/ErasedEvent"
     Charter:
       type: object
       properties:
@@ -8375,15 +7699,13 @@ components:
       - how
       description: An entry leaving the live record.
     Retired:
-      oneOf:
-      - type: string
-        enum:
-        - confirmed
-        - refuted
-        - retracted
-      - type: string
-        const: dropped
-        description: A criterion that an amendment left out.
+      type: string
+      enum:
+      - confirmed
+      - refuted
+      - retracted
+      - dropped
+      description: "- `dropped`: A criterion that an amendment left out."
     MessageViewPage:
       type: object
       properties:
@@ -9680,7 +9002,7 @@ components:
           description: Such as `roles.backend-agent.scope`.
         from:
           description: Null if it is new.
-        to: true
+        to: {}
       required:
       - setting
       - from
@@ -9980,106 +9302,929 @@ components:
       - changed
       description: An RFC 9457 problem document.
     Code:
-      oneOf:
-      - type: string
-        const: malformed_body
-        description: The body is not JSON or YAML in UTF-8.
-      - type: string
-        const: unauthenticated
-        description: The token is missing, unknown, revoked or expired.
-      - type: string
-        const: forbidden
-        description: The caller's role may not do this.
-      - type: string
-        const: actor_mismatch
-        description: "`actor` or `from_role` is not the token's role."
-      - type: string
-        const: not_holder
-        description: Another agent holds the task, or nobody does yet.
-      - type: string
-        const: handoff_not_allowed
-        description: The target is not in the sender's `can_handoff_to`. Raises attention.
-      - type: string
-        const: gate_refused
-        description: The sender's handoff gate said no, or failed.
-      - type: string
-        const: self_review
-        description: The submitter tried to pass its own result.
-      - type: string
-        const: not_found
-        description: It does not exist, or the caller may not see it.
-      - type: string
-        const: method_not_allowed
-        description: The path does not take this method.
-      - type: string
-        const: version_conflict
-        description: The task has moved since `expected_version`.
-      - type: string
-        const: escalated
-        description: The task waits for a human.
-      - type: string
-        const: illegal_transition
-        description: The task's state does not allow the command.
-      - type: string
-        const: task_exists
-        description: The id is taken.
-      - type: string
-        const: in_use
-        description: Something refers to the item, or it is another project's.
-      - type: string
-        const: hop_limit
-        description: "`max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent."
-      - type: string
-        const: oscillation
-        description: The target has owned the task before. Escalates the task.
-      - type: string
-        const: dependencies_open
-        description: A task in `depends_on` has not closed.
-      - type: string
-        const: children_open
-        description: A child has not ended.
-      - type: string
-        const: cycle
-        description: The link would make a task wait for itself.
-      - type: string
-        const: failing_evidence
-        description: CI reports a failure for a submitted commit.
-      - type: string
-        const: wrong_version_tested
-        description: "`tested` is not the latest result."
-      - type: string
-        const: locked
-        description: Another task has locked a resource.
-      - type: string
-        const: too_large
-        description: >-
-          The body is over 1 MiB, the report over 64 MiB, or the attachment over 32 MiB
-          or a quota.
-      - type: string
-        const: invalid_input
-        description: A field is unknown, missing, of the wrong kind or past a limit.
-      - type: string
-        const: idempotency_mismatch
-        description: The key was used for another request.
-      - type: string
-        const: unknown_role
-        description: No such role can be named here.
-      - type: string
-        const: incomplete_packet
-        description: The offer lacks what the receiver needs.
-      - type: string
-        const: missing_evidence
-        description: The result lacks something in `required_evidence`.
-      - type: string
-        const: criteria_unmet
-        description: "`criteria_met` does not list exactly the task's criteria."
-      - type: string
-        const: unreadable_report
-        description: The file is not a whole test report.
-      - type: string
-        const: internal
-        description: A fault in the ledger.
-      - type: string
-        const: unavailable
-        description: Overload, or a lost database. Try again after `Retry-After`.
-      description: A stable name for each kind of refusal.
+      type: string
+      enum:
+      - malformed_body
+      - unauthenticated
+      - forbidden
+      - actor_mismatch
+      - not_holder
+      - handoff_not_allowed
+      - gate_refused
+      - self_review
+      - not_found
+      - method_not_allowed
+      - version_conflict
+      - escalated
+      - illegal_transition
+      - task_exists
+      - in_use
+      - hop_limit
+      - oscillation
+      - dependencies_open
+      - children_open
+      - cycle
+      - failing_evidence
+      - wrong_version_tested
+      - locked
+      - too_large
+      - invalid_input
+      - idempotency_mismatch
+      - unknown_role
+      - incomplete_packet
+      - missing_evidence
+      - criteria_unmet
+      - unreadable_report
+      - internal
+      - unavailable
+      description: |-
+        A stable name for each kind of refusal.
+        - `malformed_body`: The body is not JSON or YAML in UTF-8.
+        - `unauthenticated`: The token is missing, unknown, revoked or expired.
+        - `forbidden`: The caller's role may not do this.
+        - `actor_mismatch`: `actor` or `from_role` is not the token's role.
+        - `not_holder`: Another agent holds the task, or nobody does yet.
+        - `handoff_not_allowed`: The target is not in the sender's `can_handoff_to`. Raises attention.
+        - `gate_refused`: The sender's handoff gate said no, or failed.
+        - `self_review`: The submitter tried to pass its own result.
+        - `not_found`: It does not exist, or the caller may not see it.
+        - `method_not_allowed`: The path does not take this method.
+        - `version_conflict`: The task has moved since `expected_version`.
+        - `escalated`: The task waits for a human.
+        - `illegal_transition`: The task's state does not allow the command.
+        - `task_exists`: The id is taken.
+        - `in_use`: Something refers to the item, or it is another project's.
+        - `hop_limit`: `max_hops` is reached, by handoffs or by children within children. Escalates the task, or the parent.
+        - `oscillation`: The target has owned the task before. Escalates the task.
+        - `dependencies_open`: A task in `depends_on` has not closed.
+        - `children_open`: A child has not ended.
+        - `cycle`: The link would make a task wait for itself.
+        - `failing_evidence`: CI reports a failure for a submitted commit.
+        - `wrong_version_tested`: `tested` is not the latest result.
+        - `locked`: Another task has locked a resource.
+        - `too_large`: The body is over 1 MiB, the report over 64 MiB, or the attachment over 32 MiB or a quota.
+        - `invalid_input`: A field is unknown, missing, of the wrong kind or past a limit.
+        - `idempotency_mismatch`: The key was used for another request.
+        - `unknown_role`: No such role can be named here.
+        - `incomplete_packet`: The offer lacks what the receiver needs.
+        - `missing_evidence`: The result lacks something in `required_evidence`.
+        - `criteria_unmet`: `criteria_met` does not list exactly the task's criteria.
+        - `unreadable_report`: The file is not a whole test report.
+        - `internal`: A fault in the ledger.
+        - `unavailable`: Overload, or a lost database. Try again after `Retry-After`.
+    EventFields:
+      type: object
+      properties:
+        task_id:
+          type: string
+        seq:
+          type: integer
+          format: uint32
+          minimum: 0
+        version:
+          type: integer
+          format: uint32
+          minimum: 0
+          description: The task's version after the event.
+        actor:
+          type: string
+          description: A role, or `@ledger` for a timer or a guard.
+        human:
+          type: boolean
+          description: Whether that is a human role.
+        token_id:
+          type: string
+        instance:
+          type:
+          - string
+          - "null"
+        user:
+          type:
+          - string
+          - "null"
+        at:
+          type: string
+          format: date-time
+        from_state:
+          anyOf:
+          - $ref: "#/components/schemas/State"
+          - type: "null"
+          description: Absent on the first event.
+        state:
+          $ref: "#/components/schemas/State"
+          description: The task's state after the event.
+        traceparent:
+          type:
+          - string
+          - "null"
+        entries:
+          type: array
+          items:
+            $ref: "#/components/schemas/Entry"
+          description: What it added to the record.
+        retired:
+          type: array
+          items:
+            $ref: "#/components/schemas/Retirement"
+          description: What it took out of the live record.
+        sentiment:
+          anyOf:
+          - $ref: "#/components/schemas/Sentiment"
+          - type: "null"
+      required:
+      - task_id
+      - seq
+      - version
+      - actor
+      - token_id
+      - at
+      - state
+    CreatedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: created
+          data:
+            $ref: "#/components/schemas/Charter"
+        required:
+        - type
+        - data
+    OfferedData:
+      type: object
+      properties:
+        offer:
+          $ref: "#/components/schemas/Offer"
+        reason:
+          type:
+          - string
+          - "null"
+        owner:
+          description: Present if the ledger moved a stalled offer on in this role's name.
+          type:
+          - string
+          - "null"
+      required:
+      - offer
+    OfferedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: offered
+          data:
+            $ref: "#/components/schemas/OfferedData"
+        required:
+        - type
+        - data
+    AcceptedData:
+      type: object
+      properties:
+        finish_within_seconds:
+          type:
+          - integer
+          - "null"
+          format: uint32
+          minimum: 0
+    AcceptedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: accepted
+          data:
+            $ref: "#/components/schemas/AcceptedData"
+        required:
+        - type
+        - data
+        description: "`finish_within_seconds` is the SLA that the new owner's role then had."
+    DeclinedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: declined
+          data:
+            $ref: "#/components/schemas/Rejection"
+        required:
+        - type
+        - data
+    WithdrawnEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: withdrawn
+          data:
+            $ref: "#/components/schemas/Rejection"
+        required:
+        - type
+        - data
+    StartedData:
+      type: object
+      properties:
+        finish_within_seconds:
+          type:
+          - integer
+          - "null"
+          format: uint32
+          minimum: 0
+    StartedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: started
+          data:
+            $ref: "#/components/schemas/StartedData"
+        required:
+        - type
+        - data
+    ResultHeldEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: result_held
+          data:
+            $ref: "#/components/schemas/Submission"
+        required:
+        - type
+        - data
+        description: The result waits for CI. The ledger submits it once its evidence is whole.
+    CiFailedData:
+      type: object
+      properties:
+        reason:
+          type: string
+      required:
+      - reason
+    CiFailedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: ci_failed
+          data:
+            $ref: "#/components/schemas/CiFailedData"
+        required:
+        - type
+        - data
+    ResultSubmittedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: result_submitted
+          data:
+            $ref: "#/components/schemas/Submission"
+        required:
+        - type
+        - data
+    RetestPassedData:
+      type: object
+      properties:
+        tested:
+          description: Empty if the result has no commit, and the verifier named nothing.
+          type: string
+        criteria_met:
+          type: array
+          items:
+            type: string
+        unreviewed:
+          type: boolean
+        reason:
+          type:
+          - string
+          - "null"
+      required:
+      - tested
+      - criteria_met
+      - unreviewed
+    RetestPassedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: retest_passed
+          data:
+            $ref: "#/components/schemas/RetestPassedData"
+        required:
+        - type
+        - data
+    RetestFailedData:
+      type: object
+      properties:
+        reason:
+          type: string
+        tested:
+          type:
+          - string
+          - "null"
+        criteria_met:
+          type: array
+          items:
+            type: string
+      required:
+      - reason
+      - criteria_met
+    RetestFailedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: retest_failed
+          data:
+            $ref: "#/components/schemas/RetestFailedData"
+        required:
+        - type
+        - data
+    AskedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: asked
+          data:
+            $ref: "#/components/schemas/Pause"
+        required:
+        - type
+        - data
+    GrantedData:
+      type: object
+      properties:
+        added:
+          $ref: "#/components/schemas/Scope"
+        authority:
+          $ref: "#/components/schemas/Scope"
+        reason:
+          type:
+          - string
+          - "null"
+      required:
+      - added
+      - authority
+    GrantedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: granted
+          data:
+            $ref: "#/components/schemas/GrantedData"
+        required:
+        - type
+        - data
+        description: "`authority` is the task's, with `added` in it."
+    BlockedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: blocked
+          data:
+            $ref: "#/components/schemas/Pause"
+        required:
+        - type
+        - data
+    ResumedData:
+      type: object
+      properties:
+        answer:
+          type:
+          - string
+          - "null"
+        already_in:
+          type:
+          - string
+          - "null"
+        answers_question:
+          type: boolean
+        keeps_question:
+          description: It ended an escalation, and left a question open.
+          type: boolean
+        blocker:
+          description: The task whose end resumed this one.
+          type:
+          - string
+          - "null"
+      required:
+      - answers_question
+    ResumedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: resumed
+          data:
+            $ref: "#/components/schemas/ResumedData"
+        required:
+        - type
+        - data
+    ReleasedData:
+      type: object
+      properties:
+        reason:
+          type: string
+      required:
+      - reason
+    ReleasedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: released
+          data:
+            $ref: "#/components/schemas/ReleasedData"
+        required:
+        - type
+        - data
+    TakenOverEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: taken_over
+        required:
+        - type
+    AmendedData:
+      type: object
+      properties:
+        charter:
+          $ref: "#/components/schemas/Charter"
+        sets:
+          description: The fields that the amendment gave.
+          type: array
+          items:
+            $ref: "#/components/schemas/Term"
+        grants:
+          type: boolean
+        reviewer:
+          type:
+          - string
+          - "null"
+        reason:
+          type:
+          - string
+          - "null"
+      required:
+      - charter
+      - grants
+    AmendedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: amended
+          data:
+            $ref: "#/components/schemas/AmendedData"
+        required:
+        - type
+        - data
+    EscalatedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: escalated
+          data:
+            $ref: "#/components/schemas/Escalation"
+        required:
+        - type
+        - data
+    ReassignedData:
+      type: object
+      properties:
+        offer:
+          $ref: "#/components/schemas/Offer"
+        reason:
+          type:
+          - string
+          - "null"
+        owner:
+          type: string
+      required:
+      - offer
+      - owner
+    ReassignedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: reassigned
+          data:
+            $ref: "#/components/schemas/ReassignedData"
+        required:
+        - type
+        - data
+    CanceledData:
+      type: object
+      properties:
+        reason:
+          type: string
+        by_human:
+          type: boolean
+      required:
+      - reason
+      - by_human
+    CanceledEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: canceled
+          data:
+            $ref: "#/components/schemas/CanceledData"
+        required:
+        - type
+        - data
+    RecordedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: recorded
+        required:
+        - type
+    MessageEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: message
+          data:
+            $ref: "#/components/schemas/Message"
+        required:
+        - type
+        - data
+    UsageReportedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: usage_reported
+          data:
+            $ref: "#/components/schemas/Spending"
+        required:
+        - type
+        - data
+    GateRefusedData:
+      type: object
+      properties:
+        to_role:
+          type: string
+        reason:
+          type: string
+      required:
+      - to_role
+      - reason
+    GateRefusedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: gate_refused
+          data:
+            $ref: "#/components/schemas/GateRefusedData"
+        required:
+        - type
+        - data
+    AttentionRaisedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: attention_raised
+          data:
+            $ref: "#/components/schemas/Flag"
+        required:
+        - type
+        - data
+    AttentionClearedData:
+      type: object
+      properties:
+        codes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Attention"
+      required:
+      - codes
+    AttentionClearedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: attention_cleared
+          data:
+            $ref: "#/components/schemas/AttentionClearedData"
+        required:
+        - type
+        - data
+    AttentionDismissedData:
+      type: object
+      properties:
+        codes:
+          type: array
+          items:
+            $ref: "#/components/schemas/Attention"
+        up_to_seq:
+          description: Flags of these codes that were raised after this event stayed.
+          type:
+          - integer
+          - "null"
+          format: uint32
+          minimum: 0
+        reason:
+          type:
+          - string
+          - "null"
+      required:
+      - codes
+    AttentionDismissedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: attention_dismissed
+          data:
+            $ref: "#/components/schemas/AttentionDismissedData"
+        required:
+        - type
+        - data
+    LeaseRenewedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: lease_renewed
+        required:
+        - type
+    DenialsInheritedData:
+      type: object
+      properties:
+        denied_actions:
+          type: array
+          items:
+            type: string
+      required:
+      - denied_actions
+    DenialsInheritedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: denials_inherited
+          data:
+            $ref: "#/components/schemas/DenialsInheritedData"
+        required:
+        - type
+        - data
+    DependenciesClosedData:
+      type: object
+      properties:
+        task_ids:
+          type: array
+          items:
+            type: string
+      required:
+      - task_ids
+    DependenciesClosedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: dependencies_closed
+          data:
+            $ref: "#/components/schemas/DependenciesClosedData"
+        required:
+        - type
+        - data
+    ChildrenEndedData:
+      type: object
+      properties:
+        ended:
+          type: integer
+          format: uint32
+          minimum: 0
+        open:
+          type: integer
+          format: uint32
+          minimum: 0
+      required:
+      - ended
+      - open
+    ChildrenEndedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: children_ended
+          data:
+            $ref: "#/components/schemas/ChildrenEndedData"
+        required:
+        - type
+        - data
+    LockedData:
+      type: object
+      properties:
+        resources:
+          type: array
+          items:
+            type: string
+        fence:
+          type: integer
+          format: int64
+      required:
+      - resources
+      - fence
+    LockedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: locked
+          data:
+            $ref: "#/components/schemas/LockedData"
+        required:
+        - type
+        - data
+    UnlockedData:
+      type: object
+      properties:
+        resources:
+          type: array
+          items:
+            type: string
+      required:
+      - resources
+    UnlockedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: unlocked
+          data:
+            $ref: "#/components/schemas/UnlockedData"
+        required:
+        - type
+        - data
+    ActionBegunData:
+      type: object
+      properties:
+        key:
+          type: string
+        description:
+          type: string
+        project:
+          description: Present if the key is one for all of this project's tasks.
+          type:
+          - string
+          - "null"
+      required:
+      - key
+      - description
+    ActionBegunEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: action_begun
+          data:
+            $ref: "#/components/schemas/ActionBegunData"
+        required:
+        - type
+        - data
+    ActionFinishedData:
+      type: object
+      properties:
+        key:
+          type: string
+        outcome:
+          $ref: "#/components/schemas/Outcome"
+        detail:
+          type:
+          - string
+          - "null"
+        project:
+          description: Present if another of this project's tasks began it.
+          type:
+          - string
+          - "null"
+      required:
+      - key
+      - outcome
+    ActionFinishedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: action_finished
+          data:
+            $ref: "#/components/schemas/ActionFinishedData"
+        required:
+        - type
+        - data
+    RedactedData:
+      type: object
+      properties:
+        reason:
+          type: string
+      required:
+      - reason
+    RedactedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: redacted
+          data:
+            $ref: "#/components/schemas/RedactedData"
+        required:
+        - type
+        - data
+        description: Text was taken out of the events before this one.
+    ErasedEvent:
+      allOf:
+      - $ref: "#/components/schemas/EventFields"
+      - type: object
+        properties:
+          type:
+            type: string
+            const: erased
+        required:
+        - type
+        description: All of their content was.

@@ -134,13 +134,16 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
         // Elsewhere this would slow the whole process.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
+        // The allocator would keep what the last such work freed for a while, and this would come on top of it.
+        mimalloc::collect(true);
         runtime.block_on(async {
             tokio::select! {
                 biased;
                 () = done.closed() => {}
                 outcome = work => drop(done.send(outcome)),
             }
-        })
+        });
+        mimalloc::collect(true);
     });
     outcome.await.expect("heavy work does not panic")
 }

@@ -1,6 +1,7 @@
-//! The same write through each door, on a small and on a large body.
+//! The same calls through each door, on small and on large inputs.
 
-use crate::client::Times;
+use crate::client::{Connection, Times};
+use crate::features::held_task;
 use crate::rig::{BINARY, Rig};
 use crate::{load, show};
 use serde_json::{Value, json};
@@ -56,19 +57,75 @@ pub async fn compare() {
         );
     }
 
-    let id = connection.json(token, "POST /tasks", creation(0)).await["task_id"].as_str().unwrap().to_owned();
-    for words in [["show", &id].as_slice(), &["context", &id], &["message", &id, "Hello"], &["list"]] {
-        let mut times = Times::default();
-        for _ in 0..50 {
-            let mut command = Command::new(BINARY);
-            let started = Instant::now();
-            command
-                .args(words)
-                .args(["--token", token, "--ledger", &format!("http://{}", rig.address)])
-                .env("TASKLEDGER_STATE_DIR", rig.folder.path());
-            assert!(command.output().unwrap().status.success());
-            times.0.push(started.elapsed());
-        }
-        show(&format!("taskledger {}, from start to exit", words[0]), format!("median {:.1} ms", times.median()));
+    for entries in [0, 5000] {
+        let id = held_task(&mut connection, rig.team, entries, 100).await;
+        println!("  on a task of {entries} more entries: REST, MCP, the CLI from start to exit");
+        on_one_task(&rig, &mut connection, &id).await;
     }
+}
+
+async fn median_of(mut call: impl AsyncFnMut()) -> f64 {
+    let mut times = Times::default();
+    for _ in 0..15 {
+        let started = Instant::now();
+        call().await;
+        times.0.push(started.elapsed());
+    }
+    times.median()
+}
+
+async fn on_one_task(rig: &Rig, connection: &mut Connection, id: &str) {
+    let token = rig.team.backend;
+    let task = format!("/tasks/{id}");
+    let intent = json!({"task_id": id, "tool": "patch_write", "repository": "backend-orders"});
+    // The operation, its route and body, its MCP tool, and its words on the command line.
+    let calls = [
+        ("show", format!("GET {task}"), Value::Null, "read", id.to_owned()),
+        ("context", format!("GET {task}/context"), Value::Null, "context", id.into()),
+        ("log", format!("GET {task}/events"), Value::Null, "read", id.into()),
+        (
+            "record",
+            format!("POST {task}/record"),
+            json!({"known_facts": ["Slow"]}),
+            "record",
+            format!("{id} --known-facts Slow"),
+        ),
+        ("usage", format!("POST {task}/usage"), json!({"tokens": 1}), "command", format!("{id} --tokens 1")),
+        ("lock", format!("POST {task}/locks"), json!({"resources": [id]}), "guard", format!("{id} {id}")),
+        (
+            "authorize",
+            "POST /authorize".into(),
+            intent,
+            "guard",
+            format!("--task-id {id} --tool patch_write --repository backend-orders"),
+        ),
+    ];
+    for (operation, route, body, tool, words) in calls {
+        let text = if body.is_null() { String::new() } else { body.to_string() };
+        let rest = median_of(async || assert!(!connection.send(token, &route, &text).await.is_empty())).await;
+        let mut arguments = body;
+        arguments["task_id"] = id.into();
+        if tool != operation {
+            arguments["operation"] = operation.into();
+        }
+        let call = rpc("tools/call", json!({"name": tool, "arguments": arguments})).to_string();
+        let mcp = median_of(async || {
+            assert!(!connection.send(token, "POST /mcp", &call).await.contains(r#""isError":true"#))
+        })
+        .await;
+        let mut command = Command::new(BINARY);
+        command.arg(operation).args(words.split(' ')).args([
+            "--token",
+            token,
+            "--ledger",
+            &format!("http://{}", rig.address),
+        ]);
+        command.env("TASKLEDGER_STATE_DIR", rig.folder.path());
+        let cli = median_of(async || assert!(command.output().unwrap().status.success(), "{operation}")).await;
+        show(&format!("  {operation}"), format!("{rest:.1}, {mcp:.1}, {cli:.1} ms"));
+    }
+    let get = rpc("GetTask", json!({"id": id})).to_string();
+    let a2a = median_of(async || assert!(connection.send(token, "POST /a2a", &get).await.contains("WORKING"))).await;
+    let page = rig.signed_in(token).await.median_get("", 15, &format!("/board{task}")).await;
+    show("  the task through A2A; its page on the board", format!("{a2a:.1}, {page:.1} ms"));
 }

@@ -1,10 +1,10 @@
-# .github/workflows/test.yaml. The runner needs `taskledger` on its PATH; curl.sh does without it.
+# .github/workflows/test.yaml. Commit the script `taskledger` from this folder as .ci/taskledger.
 name: test
 on:
   push:
     branches: [main]
   pull_request:
-  # Unlike `pull_request`, this has the secrets for a fork's merge. Its job checks nothing out.
+  # Unlike `pull_request`, this has the secrets for a fork's merge. Its job checks out only the default branch.
   pull_request_target:
     types: [closed]
 env:
@@ -24,7 +24,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install pytest
       # With the leg's number, the ledger also waits for the legs that have not started.
-      - run: taskledger report junit.xml --shard "$((LEG + 1))/$LEGS" -- pytest --junitxml=junit.xml
+      - run: .ci/taskledger report junit.xml --shard "$((LEG + 1))/$LEGS" -- pytest --junitxml=junit.xml
         env:
           TASKLEDGER_TOKEN: ${{ secrets.TASKLEDGER_CI_TOKEN }}
           LEG: ${{ strategy.job-index }}
@@ -33,7 +33,10 @@ jobs:
     if: github.event.pull_request.merged
     runs-on: ubuntu-latest
     steps:
-      - run: taskledger merged "$OLD" --as "$NEW"
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.event.repository.default_branch }}
+      - run: .ci/taskledger merged "$OLD" --as "$NEW"
         env:
           TASKLEDGER_TOKEN: ${{ secrets.TASKLEDGER_CI_TOKEN }}
           OLD: ${{ github.event.pull_request.head.sha }}

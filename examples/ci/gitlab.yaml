@@ -1,8 +1,9 @@
 # .gitlab-ci.yml, with TASKLEDGER_URL and a masked TASKLEDGER_TOKEN among the project's variables.
-# The image needs `taskledger`, git, curl and jq. `parallel` and `parallel:matrix` need no flag.
+# Commit the script `taskledger` from this folder as .ci/taskledger.
+# The image needs git, curl and jq. `parallel` and `parallel:matrix` need no flag.
 test:
   script:
-    - taskledger report junit.xml -- pytest --junitxml=junit.xml
+    - .ci/taskledger report junit.xml -- pytest --junitxml=junit.xml
 
 merged:
   rules:
@@ -13,4 +14,4 @@ merged:
       "$CI_API_V4_URL/projects/$CI_PROJECT_ID/repository/commits/$CI_COMMIT_SHA/merge_requests"
     - >
       for old in $(jq -r '.[] | select(.state == "merged") | .sha' requests.json); do
-      taskledger merged "$old" --as "$CI_COMMIT_SHA"; done
+      .ci/taskledger merged "$old" --as "$CI_COMMIT_SHA"; done

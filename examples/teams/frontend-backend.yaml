@@ -1,5 +1,4 @@
 # A frontend agent finds faults and retests the fixes; a backend agent makes them.
-# Replace "*" with your repositories' names to keep each role to its own.
 roles:
   frontend-agent:
     purpose: Fixes the web client, and retests what it hands off.

@@ -7,6 +7,7 @@ pub mod connect;
 pub mod doctor;
 mod guard;
 pub mod hook;
+pub mod init;
 pub mod mcp;
 mod profiles;
 mod programs;

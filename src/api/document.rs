@@ -28,13 +28,21 @@ pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Value> {
     if malformed {
         return Err(Code::MalformedBody.because("The body is not UTF-8. Save it as UTF-8, and send it again."));
     }
-    match syntax {
+    let parsed = match syntax {
         _ if text.trim().is_empty() => Ok(Map::new().into()),
-        Syntax::Json => from_json(serde_json::from_str(&text).map_err(bad_json)?, 1),
+        Syntax::Json => serde_json::from_str(&text).map_err(bad_json).and_then(|raw| from_json(raw, 1)),
         Syntax::Yaml => {
             Yaml { events: Parser::new_from_str(&text), anchors: HashMap::new(), budget: 4 * MAX_BODY_BYTES }.document()
         }
+    };
+    // A fence inside a text is indented or quoted. With prose around it, the whole can pass for YAML.
+    let is_fence = |line: &str| line.starts_with("```") || line.starts_with("~~~");
+    if !parsed.as_ref().is_ok_and(Value::is_object) && text.trim_start().lines().any(is_fence) {
+        return Err(Code::MalformedBody.because(
+            "The body is inside a Markdown code fence. Send only what is between the two ``` lines, with no text around it.",
+        ));
     }
+    parsed
 }
 
 fn too_deep() -> Refusal {
@@ -101,7 +109,7 @@ struct Yaml<I> {
 
 fn bad_yaml(fault: impl std::fmt::Display) -> Refusal {
     Code::MalformedBody.because(format!(
-        "The body is not valid YAML or JSON: {fault}. Indent with plain spaces, leave out ``` fences, quote text that holds `: `, and send files with `curl --data-binary`, since `-d` drops line breaks."
+        "The body is not valid YAML or JSON: {fault}. Indent with plain spaces, quote text that holds `: `, and send files with `curl --data-binary`, since `-d` drops line breaks."
     ))
 }
 

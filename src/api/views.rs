@@ -298,6 +298,7 @@ pub struct OfferedPacket {
 /// A context pack in the form that was asked for.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
+#[schemars(inline)]
 pub enum Context {
     Json(Box<Pack>),
     #[schemars(skip)]

@@ -133,7 +133,10 @@ async fn round<T>(
             ledger.health.note_success(name);
             return Some(done);
         }
-        Err(error) => tracing::warn!(%error, "{name}: a round failed, and will be tried again"),
+        Err(error) => {
+            let error = error.downcast_ref().map_or_else(|| error.to_string(), store::explain);
+            tracing::warn!(error, "{name}: a round failed, and will be tried again");
+        }
     }
     sleep(Duration::from_millis(500)).await;
     None

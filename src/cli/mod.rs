@@ -3,24 +3,23 @@
 mod call;
 mod demo;
 mod flags;
+mod help;
 mod logging;
 mod report;
 mod serve;
 mod upkeep;
 
-use crate::agents::{attach, connect, doctor, hook, mcp, runner};
+use crate::agents::{attach, connect, doctor, hook, init, mcp, runner};
 use crate::client::exit::{Exit, exit_code};
 use crate::client::{Connection, render};
 use crate::doors::rest::openapi;
+use crate::embedded;
 use anstream::eprintln;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::process::ExitCode;
 
 const AFTER_HELP: &str = "\
-Start here:
-  taskledger demo                 watch a whole handoff on scratch data
-  taskledger serve                run a ledger
-  taskledger <command> --help     flags and an example
+`taskledger <command> --help` has its flags and an example.
 
 Exit codes: 0 done, 1 denied or failed, 2 usage, 3 not found, 4 not allowed, 5 conflict,
 6 invalid input, 7 ledger unreachable, 8 nothing to claim";
@@ -40,6 +39,7 @@ struct Cli {
 enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
+    Init(init::Init),
     Connect(connect::Connect),
     Disconnect(connect::Disconnect),
     Doctor(doctor::Doctor),
@@ -64,9 +64,22 @@ enum Local {
     },
 }
 
+impl Local {
+    fn embeds_postgres(&self) -> bool {
+        match self {
+            Local::Demo(_) => true,
+            Local::Serve(serve::Serve { storage, .. })
+            | Local::Backup(upkeep::Backup { storage, .. })
+            | Local::Restore(upkeep::Restore { storage, .. })
+            | Local::Verify(upkeep::Verify { storage, .. }) => storage.is_embedded(),
+            _ => false,
+        }
+    }
+}
+
 /// Working out flags takes time, so only the operations for which `wanted` holds get theirs.
 fn command(wanted: impl Fn(&str) -> bool) -> Command {
-    flags::add_operations(Cli::command(), wanted)
+    help::grouped(flags::add_operations(Cli::command(), wanted))
 }
 
 pub fn main() -> ExitCode {
@@ -88,7 +101,12 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     if !Local::has_subcommand(matches.subcommand_name().unwrap_or_default()) {
         return on_one_thread(call::run(&connection, matches));
     }
-    match Local::from_arg_matches(matches)? {
+    let local = Local::from_arg_matches(matches)?;
+    if local.embeds_postgres() {
+        embedded::restart_without_pg_variables()?;
+    }
+    match local {
+        Local::Init(init) => on_one_thread(init.run(&connection)),
         Local::Serve(serve) => on_half_the_cores(serve.run()),
         Local::Demo(demo) => on_half_the_cores(demo.run()),
         Local::Connect(connect) => on_one_thread(connect.run(&connection)),
@@ -140,5 +158,15 @@ mod tests {
     #[test]
     fn the_whole_command_tree_is_consistent() {
         super::command(|_| true).debug_assert();
+    }
+
+    #[test]
+    fn each_subcommand_is_in_one_group_of_the_help() {
+        let root = super::command(|_| false);
+        let mut all = Vec::from_iter(root.get_subcommands().filter(|own| !own.is_hide_set()).map(|own| own.get_name()));
+        let mut grouped = Vec::from_iter(super::help::GROUPS.iter().flat_map(|(_, names)| names.split(' ')));
+        all.sort();
+        grouped.sort();
+        assert_eq!(all, grouped);
     }
 }

@@ -27,7 +27,7 @@ pub struct Serve {
     #[arg(long, env = "TASKLEDGER_PUBLIC_URL", default_value = "", hide_default_value = true)]
     public_url: String,
     #[command(flatten)]
-    storage: Storage,
+    pub(super) storage: Storage,
     /// At least 16 characters [default: made at first start, and kept in the data folder]
     #[arg(long, env = "TASKLEDGER_ADMIN_TOKEN", hide_env_values = true)]
     admin_token: Option<String>,
@@ -60,20 +60,16 @@ impl Storage {
         self.data_dir.clone().unwrap_or_else(paths::data_folder)
     }
 
+    fn url(&self) -> Option<&str> {
+        self.database_url.as_deref().filter(|url| !url.trim().is_empty())
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.url().is_none()
+    }
+
     pub fn external(&self) -> Result<Option<PgConnectOptions>> {
-        let parse = |url: &String| {
-            ensure!(
-                url.starts_with("postgres://") || url.starts_with("postgresql://"),
-                "it must start with postgres://"
-            );
-            Ok(url.parse::<PgConnectOptions>()?.application_name("taskledger"))
-        };
-        self.database_url
-            .as_ref()
-            .filter(|url| !url.is_empty())
-            .map(parse)
-            .transpose()
-            .context("TASKLEDGER_DATABASE_URL is not valid")
+        self.url().map(crate::store::address::parse).transpose().context("TASKLEDGER_DATABASE_URL cannot be used")
     }
 
     /// The embedded server, if one was started, runs until it is dropped.
@@ -124,9 +120,9 @@ impl Serve {
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536), hard));
         let starting = async {
             let (database, embedded) = self.storage.open().await?;
-            anyhow::Ok((Server::start(listener, &database, settings).await?, database, embedded))
+            anyhow::Ok((Server::start(listener, &database, settings).await?, embedded))
         };
-        let (server, database, embedded) = tokio::select! {
+        let (server, embedded) = tokio::select! {
             started = starting => started?,
             () = &mut stop => return Ok(()),
         };
@@ -134,7 +130,7 @@ impl Serve {
             Some(postgres) => {
                 format!("{} (embedded PostgreSQL {})", self.storage.folder().display(), postgres.binaries.major)
             }
-            None => format!("PostgreSQL at {}:{}", database.get_host(), database.get_port()),
+            None => "the PostgreSQL of TASKLEDGER_DATABASE_URL".into(),
         };
         let _ = render::print(&banner(&server.url(), &storage, &token_place));
         stop.await;
@@ -157,7 +153,9 @@ impl Serve {
         let (token, place) = match self.admin_token.as_ref().filter(|token| !token.is_empty()) {
             Some(token) => (token.clone(), "TASKLEDGER_ADMIN_TOKEN".into()),
             None => {
-                if !file.exists() {
+                // A power loss at the first start can leave it blank.
+                let is_blank = |text: String| text.trim_matches(['\0', '\n']).is_empty();
+                if !file.exists() || std::fs::read_to_string(&file).is_ok_and(is_blank) {
                     paths::write_private(&file, &(random_secret() + "\n"))?;
                     std::fs::File::open(&file)?.sync_all()?;
                 }
@@ -200,10 +198,8 @@ fn banner(url: &str, storage: &str, token_place: &str) -> String {
         if url == crate::client::DEFAULT_URL { String::new() } else { format!("  export TASKLEDGER_URL={url}\n") };
     format!(
         "taskledger is listening on {url}\n  data         {storage}\n  admin token  {token_place}\n  API          {url}/docs\n\n\
-         Next, in another terminal:\n{export}  \
-         taskledger role apply examples/teams/frontend-backend.yaml   # set up a team\n  \
-         taskledger connect claude-code --role frontend-agent         # connect an agent, in its project\n  \
-         taskledger token create backend-agent                        # or make a token for curl\n  \
-         taskledger board                                             # sign in to the board\n"
+         Next, in another terminal and in your project's folder:\n{export}  \
+         taskledger init     # set up a team, and see how to connect its agents\n  \
+         taskledger board    # sign in to the board\n"
     )
 }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Backup {
     file: PathBuf,
     #[command(flatten)]
-    storage: Storage,
+    pub(super) storage: Storage,
 }
 
 /// Load a backup into an empty ledger, embedded or external
@@ -27,7 +27,7 @@ pub struct Backup {
 pub struct Restore {
     file: PathBuf,
     #[command(flatten)]
-    storage: Storage,
+    pub(super) storage: Storage,
 }
 
 /// Replay every task's history, and compare it with what is stored
@@ -35,7 +35,7 @@ pub struct Restore {
 #[command(after_help = "Example:\n  taskledger verify")]
 pub struct Verify {
     #[command(flatten)]
-    storage: Storage,
+    pub(super) storage: Storage,
 }
 
 /// Joins the embedded server if `serve` has it running, and otherwise starts it for as long as the second value lives.

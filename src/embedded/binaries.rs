@@ -2,7 +2,7 @@
 
 use super::download;
 use super::launcher::{Account, run_as};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -29,35 +29,70 @@ impl Binaries {
 
     /// `major` is that of existing data, which no other version can open.
     pub fn find(major: Option<u32>, account: Account) -> Result<Binaries> {
-        let fitting = |folder: PathBuf| {
-            // PATH may hold links to only some of the programs.
-            let folder = folder.join("postgres").canonicalize().ok()?.parent()?.to_owned();
-            let found = Binaries { major: version_in(&folder, account)?, folder };
-            major.map_or(found.major >= OLDEST_MAJOR, |major| found.major == major).then_some(found)
-        };
         let wanted = major.map_or(format!("PostgreSQL {OLDEST_MAJOR} or later"), |major| {
             format!("PostgreSQL {major}, which the data needs")
         });
+        let fitting = |folder: PathBuf| {
+            let found = Binaries::in_folder(&folder, account)?;
+            let fits = major.map_or(found.major >= OLDEST_MAJOR, |major| found.major == major);
+            ensure!(fits, "it is PostgreSQL {}", found.major);
+            Ok(found)
+        };
+        let install = how_to_install(major);
         if let Some(folder) = std::env::var_os("TASKLEDGER_PG_BIN").filter(|folder| !folder.is_empty()) {
             let folder = std::path::absolute(folder)?;
+            let place = folder.display();
             return fitting(folder.clone())
-                .with_context(|| format!("TASKLEDGER_PG_BIN ({}) has no runnable {wanted}", folder.display()));
+                .map_err(|why| anyhow!("TASKLEDGER_PG_BIN ({place}) has no runnable {wanted}: {why:#}\n{install}"));
         }
-        if let Some(installed) = candidates().find_map(fitting) {
-            return Ok(installed);
+        let mut broken = String::new();
+        for folder in candidates().filter(|folder| folder.join("postgres").exists()) {
+            match fitting(folder.clone()) {
+                Ok(installed) => return Ok(installed),
+                Err(why) => broken += &format!("\n{} will not do: {why:#}", folder.display()),
+            }
         }
-        let install = "Install PostgreSQL (`apt install postgresql`, `dnf install postgresql-server` or `brew install postgresql`), \
-            or point TASKLEDGER_PG_BIN or TASKLEDGER_DATABASE_URL at one.";
         if major.is_some_and(|major| major != download::MAJOR) {
-            bail!("found no {wanted}. {install}");
+            bail!("found no {wanted}.{broken}\n{install}");
         }
         let source = std::env::var("TASKLEDGER_PG_MIRROR").unwrap_or_else(|_| download::RELEASES.into());
         match download::fetch(&source, &cache()) {
-            Ok(folder) => fitting(folder)
-                .with_context(|| format!("the downloaded PostgreSQL does not run on this system. {install}")),
-            Err(error) => bail!("found no {wanted}, and could not download one ({error:#}). {install}"),
+            Ok(folder) => fitting(folder).map_err(|why| {
+                anyhow!("the downloaded PostgreSQL does not run on this system: {why:#}{broken}\n{install}")
+            }),
+            Err(error) => bail!("found no {wanted}, and could not download one ({error:#}).{broken}\n{install}"),
         }
     }
+
+    /// Runs it as the user that would, since an install can be client-only or unreadable, or lack a library.
+    fn in_folder(folder: &Path, account: Account) -> Result<Binaries> {
+        // PATH may hold links to only some of the programs.
+        let program = folder.join("postgres").canonicalize().context("it has no `postgres`")?;
+        let folder = program.parent().context("a program has a folder")?.to_owned();
+        ensure!(folder.join("initdb").exists(), "it has no `initdb`");
+        let output =
+            run_as(Command::new(&program).arg("--version"), account).output().context("it cannot be started")?;
+        let version = String::from_utf8_lossy(&output.stdout);
+        let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse().ok());
+        Ok(Binaries {
+            folder,
+            major: major.with_context(|| String::from_utf8_lossy(&output.stderr).trim().to_owned())?,
+        })
+    }
+}
+
+fn how_to_install(major: Option<u32>) -> String {
+    let packages = match major {
+        Some(major) => format!(
+            "`apt install postgresql-{major}` or `dnf install postgresql{major}-server`, from postgresql.org's repository \
+             if need be, or `brew install postgresql@{major}`"
+        ),
+        None => format!(
+            "`apt install postgresql`, `dnf install postgresql-server` or `brew install postgresql@{}`",
+            download::MAJOR
+        ),
+    };
+    format!("Install it with {packages}. Or point TASKLEDGER_PG_BIN or TASKLEDGER_DATABASE_URL at one.")
 }
 
 fn cache() -> PathBuf {
@@ -83,13 +118,4 @@ fn candidates() -> impl Iterator<Item = PathBuf> {
         .into_iter()
         .chain(packaged)
         .chain(configured.flatten().map(|output| String::from_utf8_lossy(&output.stdout).trim().into()))
-}
-
-/// Runs it as the user that would: a client-only or unreadable install does not count.
-fn version_in(folder: &Path, account: Account) -> Option<u32> {
-    if !folder.join("initdb").exists() {
-        return None;
-    }
-    let output = run_as(Command::new(folder.join("postgres")).arg("--version"), account).output().ok()?;
-    String::from_utf8(output.stdout).ok()?.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse().ok())
 }

@@ -19,10 +19,11 @@ pub fn fetch(releases: &str, cache: &Path) -> Result<PathBuf> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let archive = runtime.block_on(verified(&format!("{releases}/{VERSION}/{name}.tar.gz")))?;
         std::fs::create_dir_all(cache)?;
-        // Unpacked aside and renamed, so that an install is whole or absent.
+        // Unpacked aside, flushed and renamed, so that an install is whole or absent even after a power loss.
         let aside = tempfile::tempdir_in(cache)?;
         tar::Archive::new(flate2::read::GzDecoder::new(&archive[..])).unpack(&aside)?;
         let unpacked = std::fs::read_dir(&aside)?.next().context("the archive is empty")??.path();
+        nix::unistd::sync();
         std::fs::rename(unpacked, &installed).or_else(|error| if installed.exists() { Ok(()) } else { Err(error) })?;
     }
     Ok(installed.join("bin"))

@@ -115,12 +115,13 @@ impl Launcher {
         if log.metadata()?.len() > 16 << 20 {
             log.set_len(0)?;
         }
-        // So the lock files of a postmaster that was killed are stale, even if its id is still in use.
+        // So a lock file is stale, even if its process id is in use or a power loss has left only part of it.
+        // That of a postmaster that someone started by hand is PostgreSQL's own to judge.
         let pid_file = self.home.join("data/postmaster.pid");
-        if fs::read_to_string(&pid_file)
-            .is_ok_and(|text| text.lines().nth(4).is_some_and(|socket| socket.starts_with("/tmp/taskledger-")))
-        {
-            fs::remove_file(pid_file)?;
+        let text = fs::read_to_string(&pid_file).unwrap_or_default();
+        let is_anothers = text.lines().count() >= 8 && !text.lines().any(|line| line.starts_with("/tmp/taskledger-"));
+        if !is_anothers {
+            let _ = fs::remove_file(pid_file);
             let _ = fs::remove_file(self.socket_folder.join(".s.PGSQL.5432.lock"));
         }
         Ok(log)

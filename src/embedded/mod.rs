@@ -14,16 +14,25 @@ use nix::unistd::Pid;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use std::fs::{self, File};
 use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Child;
+use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const USER: &str = "taskledger";
 /// On top of PostgreSQL's defaults, which have `fsync` and `synchronous_commit` on.
-const SETTINGS: [&str; 5] =
-    ["listen_addresses=", "port=5432", "max_connections=200", "shared_buffers=256MB", "max_wal_size=2GB"];
+const SETTINGS: &[&str] = &[
+    "listen_addresses=",
+    "port=5432",
+    "max_connections=200",
+    "shared_buffers=256MB",
+    "max_wal_size=2GB",
+    // There, a plain `fsync` leaves a commit in the drive's cache.
+    #[cfg(target_os = "macos")]
+    "wal_sync_method=fsync_writethrough",
+];
 
 pub struct Postgres {
     pub options: PgConnectOptions,
@@ -112,6 +121,17 @@ impl Drop for Postgres {
     }
 }
 
+/// They are for the user's other databases. sqlx reads them for every connection, and has no way to unset PGOPTIONS.
+pub fn restart_without_pg_variables() -> Result<()> {
+    let (dropped, kept): (Vec<_>, Vec<_>) =
+        std::env::vars_os().partition(|(name, _)| name.as_encoded_bytes().starts_with(b"PG"));
+    if dropped.is_empty() {
+        return Ok(());
+    }
+    let mut same = Command::new(std::env::current_exe()?);
+    Err(same.args(std::env::args_os().skip(1)).env_clear().envs(kept).exec().into())
+}
+
 pub fn make_private_folder(path: &Path) -> Result<()> {
     fs::DirBuilder::new()
         .recursive(true)
@@ -153,7 +173,7 @@ fn run(launcher: &Launcher, binaries: &Binaries, settings: &[String]) -> Result<
     let mut child = command
         .arg("-k")
         .arg(&launcher.socket_folder)
-        .args(SETTINGS.into_iter().chain(settings.iter().map(String::as_str)).flat_map(|setting| ["-c", setting]))
+        .args(SETTINGS.iter().copied().chain(settings.iter().map(String::as_str)).flat_map(|setting| ["-c", setting]))
         .spawn()?;
     drop(command);
     let pid = child.id().to_string();

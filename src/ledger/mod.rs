@@ -256,11 +256,11 @@ impl From<sqlx::Error> for Refusal {
                 "A stored row that this needs is damaged, and nothing was changed. The ledger's log names it, and so does `taskledger verify`.",
             ),
             (Some("42"), _) | (_, sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. }) => {
-                tracing::error!(%error, "a query is faulty");
+                tracing::error!(error = store::explain(&error), "a query is faulty");
                 Code::Internal.because("The ledger met a fault of its own, and changed nothing. Its log has the cause.")
             }
             _ => {
-                tracing::warn!(%error, "the database is unavailable");
+                tracing::warn!(error = store::explain(&error), "the database is unavailable");
                 Code::Unavailable.because(TRY_AGAIN)
             }
         }

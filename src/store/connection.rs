@@ -54,8 +54,29 @@ fn plain(options: &PgConnectOptions) -> PgConnectOptions {
 
 pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
     let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(&plain(options))).await;
-    let place = || format!("cannot connect to PostgreSQL at {}:{}", options.get_host(), options.get_port());
-    connecting.with_context(place)?.map_err(|error| anyhow::anyhow!("{error}")).with_context(place)
+    let outcome = connecting.unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
+    outcome.map_err(|error| anyhow::anyhow!(explain(&error))).context("cannot connect to PostgreSQL")
+}
+
+/// For the log. What fails as a connection is made would otherwise quote the connection string's host, user or database.
+pub fn explain(error: &sqlx::Error) -> String {
+    const UNTRUSTED: &str =
+        "its TLS certificate is not trusted, or is for another name. For a private authority, add `sslrootcert=FILE`";
+    let says = |words| error.to_string().contains(words);
+    match error {
+        _ if has_code(error, &["28P01"]) || says("password authentication failed") => {
+            "it refused the user's password. Check it, and that any # / ? @ or % in it is percent-encoded".into()
+        }
+        _ if has_code(error, &["28"]) => {
+            "it does not admit this user from this machine. Check the user, its allowed addresses, and `sslmode=require`".into()
+        }
+        _ if has_code(error, &["3D000"]) || says("no such database") => "it has no database of that name. Create it first".into(),
+        _ if says("permission denied for database") => "this user lacks a right on the database. Grant it CONNECT and CREATE".into(),
+        _ if has_code(error, &["53300"]) => "it has no connection to spare. A replica needs up to 16".into(),
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) if says("certificate") => UNTRUSTED.into(),
+        sqlx::Error::Io(_) => format!("{error}. Check the host and the port, and that this machine may reach them"),
+        _ => error.to_string(),
+    }
 }
 
 /// Whom a writing transaction keeps out until it ends.

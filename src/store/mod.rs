@@ -4,6 +4,7 @@
 //! no setting outlives its transaction.
 
 pub mod actions;
+pub mod address;
 pub mod archive;
 pub mod attachments;
 pub mod audit;
@@ -43,7 +44,7 @@ pub mod traces;
 mod upgrade;
 
 pub use connection::{
-    Exclusion, begin, begin_statement, connect, is_race, is_read_only, may_be_one_commands_fault, pool,
+    Exclusion, begin, begin_statement, connect, explain, is_race, is_read_only, may_be_one_commands_fault, pool,
     renew_connections, too_heavy,
 };
 pub use schema::migrate;

@@ -139,7 +139,8 @@ pub async fn sums(
     let sql = "select task_id, contribution from taskledger.tag t,
             lateral (select contribution from taskledger.counted where task_id = t.task_id limit 1) s
         where tag = $1 and created_at >= $2 and created_at < $3";
-    let rows = sqlx::query_as(sql).bind(tag).bind(since).bind(first_minute).fetch_all(&mut *db).await?;
+    let query = sqlx::query_as(sql).bind(tag).bind(since).bind(first_minute);
+    let rows = if since < first_minute { query.fetch_all(&mut *db).await? } else { vec![] };
     db.commit().await?;
     for (_, contribution) in readable(rows) {
         for (grouping, group, tally) in

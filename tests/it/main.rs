@@ -16,6 +16,7 @@ mod entrance;
 mod evidence;
 mod faults;
 mod feed;
+mod first_run;
 mod formats;
 mod grants;
 mod guards;

@@ -130,7 +130,7 @@ async fn bad_settings_are_named() {
         ("TASKLEDGER_RETRY_SECONDS", "1,-2", "TASKLEDGER_RETRY_SECONDS has `-2`"),
         ("TASKLEDGER_LISTEN", "7420", "TASKLEDGER_LISTEN is `7420`"),
         ("TASKLEDGER_DATABASE_URL", "mysql://x", "must start with postgres://"),
-        ("TASKLEDGER_DATABASE_URL", "postgres://u:secret@127.0.0.1:1/x", "cannot connect to PostgreSQL at 127.0.0.1:1"),
+        ("TASKLEDGER_DATABASE_URL", "postgres://u:secret@127.0.0.1:1/x", "Check the host and the port"),
         ("TASKLEDGER_PG_BIN", "/nowhere", "has no runnable PostgreSQL"),
     ] {
         let ran = Ran::of(process::serve(home.path()).env(variable, value)).await;

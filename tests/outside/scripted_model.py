@@ -52,6 +52,22 @@ def gemini(step, body, _number):
     yield {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}
 
 
+def whole_response(step, body, number):
+    call = {"type": "function_call", "call_id": f"call_{number}", "name": step.get("tool")}
+    text = {"type": "output_text", "text": step.get("text"), "annotations": []}
+    message = {"type": "message", "role": "assistant", "id": f"msg_{number}", "status": "completed", "content": [text]}
+    item = call | {"arguments": json.dumps(step["args"])} if "tool" in step else message
+    return {"id": f"resp_{number}", "object": "response", "model": body["model"], "output": [item]}
+
+
+def whole_completion(step, body, number):
+    function = {"name": step.get("tool"), "arguments": json.dumps(step.get("args"))}
+    calls = {"tool_calls": [{"id": f"call_{number}", "type": "function", "function": function}]}
+    message = {"role": "assistant", "content": step.get("text")} | (calls if "tool" in step else {})
+    return {"id": f"chat_{number}", "model": body["model"], "choices": [{"index": 0, "message": message}]}
+
+
+UNSTREAMED = {"/v1/responses": whole_response, "/v1/chat/completions": whole_completion}
 DIALECTS = {"/messages": anthropic, "/responses": responses, ":streamGenerateContent": gemini}
 
 
@@ -68,6 +84,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        if self.path in UNSTREAMED and not body.get("stream"):
+            whole = UNSTREAMED[self.path](self.server.step_for(body), body, len(self.server.requests))
+            return self.reply(200, "application/json", json.dumps(whole))
         dialect = next((found for end, found in DIALECTS.items() if self.path.split("?")[0].endswith(end)), None)
         if not dialect:
             return self.reply(404, "application/json", "{}")

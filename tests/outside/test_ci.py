@@ -4,6 +4,7 @@ import http.server
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from conftest import BINARY, ROOT, packet
+from conftest import ROOT, packet
 
 GITHUB = yaml.safe_load((ROOT / "examples/ci/github.yaml").read_text())
 GITLAB = yaml.safe_load((ROOT / "examples/ci/gitlab.yaml").read_text())
@@ -37,12 +38,13 @@ class Project:
 
     def __init__(self, home, ci):
         self.home, self.ci, self.origin, self.checkouts = home, ci, home / "origin", 0
-        path = os.pathsep.join([str(Path(BINARY).parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         names = {
             f"GIT_{who}_{what}": "test@example.com" for who in ["AUTHOR", "COMMITTER"] for what in ["NAME", "EMAIL"]
         }
-        self.variables = {"PATH": path, "HOME": str(home), "TASKLEDGER_URL": ci.url} | names
-        self.origin.mkdir()
+        self.variables = {"PATH": path, "HOME": str(home), "TMPDIR": str(home), "TASKLEDGER_URL": ci.url} | names
+        (self.origin / ".ci").mkdir(parents=True)
+        shutil.copy(ROOT / "examples/ci/taskledger", self.origin / ".ci")
         self.git("init", "-q", "-b", "main")
         self.commit({"test_export.py": TESTS, "export.py": "def rows(database):\n    return 0\n"})
 
@@ -163,6 +165,22 @@ def test_the_gitlab_recipe_reports_and_tells_of_a_squash(frontend, project, subm
         variables |= {"CI_COMMIT_SHA": squashed, "CI_JOB_TOKEN": "job"}
         assert project.run("\n".join(GITLAB["merged"]["script"]), "main", variables) == 0
     assert frontend.send("t", "retest", passed=True, tested=squashed, criteria_met=["C1"])["state"] == "CLOSED"
+
+
+def test_a_job_that_cannot_get_the_program_says_why(project, capfd):
+    job = ".ci/taskledger report -- sh -c 'exit 3'"
+    token = {"TASKLEDGER_TOKEN": project.ci.token}
+    for variables, status, words in [
+        ({}, 3, "TASKLEDGER_TOKEN is not set"),
+        (token | {"TASKLEDGER_URL": "http://127.0.0.1:1"}, 3, "cannot be reached"),
+        ({"TASKLEDGER_TOKEN": "revoked"}, 1, "The token is missing, unknown"),
+    ]:
+        assert project.run(job, "main", variables) == status
+        assert words in capfd.readouterr().err
+    (project.home / "uname").write_text('#!/bin/sh\n[ "$1" = -s ] && echo Plan9 || echo mips\n')
+    (project.home / "uname").chmod(0o755)
+    assert project.run(f'PATH="$HOME:$PATH" {job}', "main", token) == 1
+    assert "does not fit `Plan9-mips`" in capfd.readouterr().err
 
 
 def test_the_gitlab_recipe_passes_shellcheck():

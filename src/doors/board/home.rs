@@ -112,7 +112,7 @@ pub fn first_steps(visit: &Visit, has_team: bool) -> Markup {
             h3 { "What to do first" }
             ol {
                 @if visit.is_admin() {
-                    @if !has_team { li { "Say who hands work to whom: " code { "taskledger role apply team.yaml" } ". The project's " code { "examples/teams" } " has some to start from." } }
+                    @if !has_team { li { "Say who hands work to whom: " "run " code { "taskledger init" } " in your project's folder." } }
                     li { "Connect an agent, in its project's folder: " code { "taskledger connect claude-code --role ROLE" } "." }
                     li { "Be told when you are needed: " code { "taskledger subscription create URL --format slack --role admin" } "." }
                 }

@@ -1,6 +1,8 @@
 //! The REST door: a route for each operation, and the few pages around them.
 
+mod binary;
 mod docs;
+mod generators;
 pub mod openapi;
 
 use super::http::request::{self, Incoming};
@@ -29,6 +31,7 @@ pub fn routes() -> Router<Ledger> {
         .route("/openapi.yaml", get(|| async { ([(CONTENT_TYPE, "application/yaml")], OPENAPI.as_str()) }))
         .route("/docs", get(docs::page))
         .route("/metrics", get(metrics))
+        .route(binary::PATH, get(binary::send))
 }
 
 async fn handle(operation: &'static Operation, ledger: Ledger, request: Request) -> Response {
@@ -39,12 +42,16 @@ async fn handle(operation: &'static Operation, ledger: Ledger, request: Request)
         let body = incoming.body(&ledger, &mut call, operation).await?;
         Ok((call, params, body))
     };
-    let (call, params, body) = match reading.await {
+    let (call, mut params, body) = match reading.await {
         Ok(input) => input,
         Err(refusal) => return incoming.turn_away(&ledger, operation.name, refusal),
     };
-    let wants_stream = incoming.header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
-    let outcome = if operation.name == "events" && wants_stream {
+    let [takes_json, takes_markdown, takes_stream] = ["application/json", "text/markdown", "text/event-stream"]
+        .map(|kind| incoming.header("accept").is_some_and(|accept| accept.contains(kind)));
+    if operation.name == "context" && params["format"].is_null() && takes_json && !takes_markdown {
+        params["format"] = "json".into();
+    }
+    let outcome = if operation.name == "events" && takes_stream {
         let last_event_id = incoming.header("last-event-id").map(String::from);
         Box::pin(sse::stream(ledger, call, params, last_event_id)).await
     } else {

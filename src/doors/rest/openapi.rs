@@ -24,6 +24,20 @@ pub fn document() -> Value {
         paths[path]["get"] =
             json!({"operationId": &path[1..], "summary": summary, "security": [], "responses": responses});
     }
+    paths[super::binary::PATH]["get"] = json!({
+        "operationId": "binary",
+        "summary": "The server's own `taskledger` program",
+        "parameters": [{
+            "name": "platform",
+            "in": "query",
+            "description": "What `uname -sm` prints. If the program does not fit that, the reply is 422.",
+            "schema": {"type": "string"},
+        }],
+        "responses": {
+            "200": {"description": "Success.", "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}},
+            "default": {"$ref": "#/components/responses/Problem"},
+        },
+    });
     let header = |name: &str, description: &str| json!({"name": name, "in": "header", "description": description, "schema": {"type": "string", "maxLength": 256}});
     let problem = generator.subschema_for::<Problem>();
     json!({
@@ -47,7 +61,7 @@ pub fn document() -> Value {
                 "description": "A refusal. `code` is stable, and `detail` says what to do next.",
                 "content": {"application/problem+json": {"schema": problem}},
             }},
-            "schemas": generator.take_definitions(true),
+            "schemas": super::generators::simplify(generator.take_definitions(true)),
         },
     })
 }
@@ -81,8 +95,12 @@ fn describe(operation: &Operation, generator: &mut SchemaGenerator) -> Value {
     if let Some(schema) = filled.first() {
         let mut content = json!({"application/json": {"schema": schema}});
         match operation.name {
-            "download" => content = json!({"*/*": {"schema": schema}}),
-            "context" => content["text/markdown"] = json!({"schema": {"type": "string"}}),
+            "download" => content = json!({"application/octet-stream": {"schema": schema}, "*/*": {"schema": schema}}),
+            // A generated client expects the first.
+            "context" => {
+                content =
+                    json!({"text/markdown": {"schema": {"type": "string"}}, "application/json": {"schema": schema}})
+            }
             "events" => content["text/event-stream"] = json!({"schema": {"type": "string"}}),
             _ => {}
         }
