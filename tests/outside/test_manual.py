@@ -15,7 +15,7 @@ from conftest import BINARY, ROOT
 WALKTHROUGH = ROOT / "docs/walkthrough.md"
 # A command with its continuation lines, and then its output.
 STEP = re.compile(r"^\$ ((?:.*\\\n)*.*\n)((?:(?!\$ |```$).*\n)*)", re.MULTILINE)
-VARYING = re.compile(r"\b(?:[a-z]+_)?[0-9a-f]{7,}\b|\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\d\d:\d\d:\d\d|\d+\.\d+s| +")
+VARYING = re.compile(r"eyJ\S+|\b(?:[a-z]+_)?[0-9a-f]{7,}\b|\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\d\d:\d\d:\d\d|\d+\.\d+s| +")
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_the_readmes_commands_close_a_task(shell):
     # The first builds and tests the project, which is what is running this.
     assert "cargo test" in blocks[0]
     output = shell("git init -q project && cd project\n" + "".join(blocks[1:]))
-    assert "Connected codex as coder" in output and "export  CLOSED" in output
+    assert "Connected codex as reviewer" in output and "export  CLOSED" in output
 
 
 def test_the_api_page_opens_with_calls_that_work(shell):
