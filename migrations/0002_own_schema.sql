@@ -41,8 +41,9 @@ end $$;
 
 -- Fails if the team's rules or any of `slots` have changed since the snapshot, and keeps them from changing until the
 -- transaction ends. A function, because each of its statements sees what was committed while the one before it waited.
-create function enter_write(expected_epoch bigint, known_format bigint, since pg_snapshot, slots integer[], changed integer[])
-returns boolean language plpgsql as $$
+create function enter_write(
+    expected_epoch bigint, known_format bigint, since pg_snapshot, slots integer[], changed integer[], row_patience text
+) returns boolean language plpgsql as $$
 begin
     perform set_config('lock_timeout', '3s', true), pg_advisory_xact_lock_shared(7420, 1);
     if slots <> '{}' then
@@ -56,6 +57,7 @@ begin
     if changed <> '{}' then
         perform taskledger.mark_guards(changed);
     end if;
+    perform set_config('lock_timeout', row_patience, true);
     return taskledger.require_format(known_format) and taskledger.still_holds(
         current_setting('transaction_isolation') = 'read committed' and (select epoch from taskledger.ledger_state) = expected_epoch
     );

@@ -10,17 +10,18 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::task::Poll;
 use std::time::Duration;
-use tokio::sync::{OwnedMutexGuard, Semaphore, SemaphorePermit, oneshot};
+use tokio::sync::{OwnedMutexGuard, oneshot, watch};
 
 /// About a millisecond's parsing.
 const LIGHT_KIB: u32 = 256;
 /// Room for the largest task and one smaller, or for four smaller.
 const ROOM_KIB: u32 = 48 * 1024;
 const LEAST_SHARE_KIB: u32 = ROOM_KIB / 4;
-pub const LARGEST_SHARE_KIB: u32 = ROOM_KIB - LEAST_SHARE_KIB;
+const LARGEST_SHARE_KIB: u32 = ROOM_KIB - LEAST_SHARE_KIB;
 const PATIENCE: Duration = Duration::from_secs(20);
 
-static ROOM: Semaphore = Semaphore::const_new(ROOM_KIB as usize);
+/// Whoever fits goes ahead, so that one who waits for much holds up nobody who needs less.
+static FREE_KIB: LazyLock<watch::Sender<u32>> = LazyLock::new(|| watch::Sender::new(ROOM_KIB));
 /// Each caller has one place in the line for the room, so that its twentieth request comes after another's first.
 static PLACES: LazyLock<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
 
@@ -42,7 +43,7 @@ pub struct TooHeavy {
 pub struct Crowded;
 
 pub struct Turn {
-    share: SemaphorePermit<'static>,
+    share_kib: u32,
     _place: OwnedMutexGuard<()>,
 }
 
@@ -56,15 +57,31 @@ impl Turn {
             place
         };
         let _place = place.lock_owned().await;
-        let share = ROOM.acquire_many(kib.clamp(LEAST_SHARE_KIB, LARGEST_SHARE_KIB)).await;
-        Turn { share: share.expect("the room is never closed"), _place }
+        let share_kib = kib.clamp(LEAST_SHARE_KIB, LARGEST_SHARE_KIB);
+        let mut freed = FREE_KIB.subscribe();
+        while !FREE_KIB.send_if_modified(|free| free.checked_sub(share_kib).map(|rest| *free = rest).is_some()) {
+            let _ = freed.changed().await;
+        }
+        Turn { share_kib, _place }
     }
 
     /// What must be kept for as long as a reply of this size is in memory.
     pub fn for_reply(mut self, bytes: u64) -> Option<Turn> {
-        let kib = (bytes / 1024) as usize;
-        drop(self.share.split(self.share.num_permits().saturating_sub(kib)));
-        (kib > LIGHT_KIB as usize).then_some(self)
+        let kib = u32::try_from(bytes / 1024).unwrap_or(u32::MAX);
+        self.shrink_to(kib);
+        (kib > LIGHT_KIB).then_some(self)
+    }
+
+    fn shrink_to(&mut self, kib: u32) {
+        let spare = self.share_kib.saturating_sub(kib);
+        self.share_kib -= spare;
+        FREE_KIB.send_modify(|free| *free += spare);
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.shrink_to(0);
     }
 }
 

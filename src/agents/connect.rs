@@ -7,9 +7,11 @@ use super::profiles::{Profile, Profiles};
 use super::programs::{Program, Setup};
 use super::runner::worktrees_folder;
 use super::worktree_hook;
-use crate::api::views::Me;
+use crate::api::views::{Me, RoleView};
 use crate::client::{Client, Connection, render};
 use crate::domain::refusal::Code;
+use crate::domain::scope::lists;
+use crate::domain::team::{Role, RoleKind};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde_json::{Value, json};
@@ -100,13 +102,13 @@ impl Connect {
         let setup = setup_for(self.program, profiles.wakes)?;
         // Worked out first, so that a file that cannot be merged leaves no token and no other file behind.
         let changes = project.changes(self.program, Some(&setup))?;
-        let is_human = match admin.call::<Value>("role show", json!({"name": self.role})).await {
+        let role = match admin.call::<RoleView>("role show", json!({"name": self.role})).await {
             // Making the token fails too, and names the roles that there are.
-            Err(refusal) if refusal.code == Code::NotFound => false,
-            role => role?["kind"] == "human",
+            Err(refusal) if refusal.code == Code::NotFound => Role::default(),
+            view => view?.role,
         };
         ensure!(
-            !is_human,
+            role.kind != RoleKind::Human,
             "`{}` is a human role, and an agent with it could settle its own escalations; name an agent role",
             self.role
         );
@@ -125,6 +127,16 @@ impl Connect {
         let mut told = format!("Connected {} as {}. Its token is kept outside the project.\n", self.program, self.role);
         told += &project.save(changes)?;
         if let Some(checkout) = &project.checkout {
+            let names = [vec![checkout.name()], checkout.origin_names()].concat();
+            let listed = role.scope.allowed_repositories.unwrap_or_default();
+            if !listed.is_empty() && !names.iter().any(|name| lists(&listed, name)) {
+                told += &format!(
+                    "  Warning: {} may work only in {}, and this is {}. `taskledger init` names this project's roles\n",
+                    self.role,
+                    listed.join(", "),
+                    names[0]
+                );
+            }
             told += match worktree_hook::install(checkout, &setup.command)? {
                 true => "  git's post-checkout hook connects each new worktree\n",
                 false => "  git's hooks are your own, so run `taskledger hook worktree` in each new worktree\n",

@@ -21,8 +21,9 @@ const TEAM_FILE: &str = "taskledger.yaml";
     after_help = "It keeps a taskledger.yaml that is there, and applies it again.\n\nExample:\n  taskledger init"
 )]
 pub struct Init {
-    #[arg(long, default_value = "coding")]
-    template: Template,
+    /// The team to start from [default: coding]
+    #[arg(long)]
+    template: Option<Template>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -87,13 +88,15 @@ impl Init {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let admin = connection.admin_client().context("start a ledger first, with `taskledger serve`")?;
         let checkout = Checkout::around(Path::new("."));
-        let folder = checkout.as_ref().map_or_else(|| project_of(Path::new(".")), |checkout| checkout.root.clone());
-        let path = folder.join(TEAM_FILE);
+        // A worktree may not have the file yet, and is the same project.
+        let folder = project_of(Path::new("."));
+        let own = checkout.as_ref().map_or(&folder, |checkout| &checkout.root).join(TEAM_FILE);
+        let path = Some(folder.join(TEAM_FILE)).filter(|main| main.exists() && !own.exists()).unwrap_or(own);
         let is_new = !path.exists();
         if is_new {
             let name =
                 checkout.map_or_else(|| folder.file_name().unwrap_or_default().display().to_string(), |own| own.name());
-            let text = self.template.filled_in(&name, &all_roles(&admin).await?)?;
+            let text = self.template.unwrap_or(Template::Coding).filled_in(&name, &all_roles(&admin).await?)?;
             std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         let applying = async {
@@ -103,12 +106,21 @@ impl Init {
             Ok(admin.call::<Applied>("role apply", file).await?)
         };
         let applied = applying.await.with_context(|| format!("{TEAM_FILE} was not applied"))?;
-        let outcome = match (is_new, applied.changes.len()) {
-            (true, _) => format!("Wrote {TEAM_FILE}, and applied it. Commit it with the project."),
-            (false, 0) => format!("Kept {TEAM_FILE}. The ledger already has its team."),
-            (false, count) => format!("Kept {TEAM_FILE}, and applied it. Settings changed: {count}."),
+        if connection.json {
+            return render::print_json(&json!(applied));
+        }
+        let mut outcome = match (is_new, applied.changes.len()) {
+            (true, _) => format!("Wrote {TEAM_FILE}, and applied it. Commit it with the project.\n"),
+            (false, 0) => format!("Kept {TEAM_FILE}. The ledger already has its team.\n"),
+            (false, _) => {
+                let settings = Vec::from_iter(applied.changes.iter().map(|change| change.setting.as_str()));
+                format!("Kept {TEAM_FILE}, and applied it. Changed: {}.\n", settings.join(", "))
+            }
         };
-        render::print(&format!("{outcome}\n{}", next_steps(&applied.roles.items)))
+        if self.template.is_some() && !is_new {
+            outcome += "--template is only for a new file, so it was not used.\n";
+        }
+        render::print(&(outcome + &next_steps(&applied.roles.items)))
     }
 }
 
@@ -132,7 +144,8 @@ fn next_steps(roles: &[RoleView]) -> String {
     let agents = named(RoleKind::Agent);
     let is_installed = |program: &&Program| on_path(program.adapter().command()).is_some();
     let programs: Vec<_> = Program::value_variants().iter().filter(is_installed).collect();
-    let mut text = format!("Its agents: {}.\n\n", agents.join(", "));
+    let project = roles.first().map_or("", |view| view.role.project().as_str());
+    let mut text = format!("The project is `{project}`, and its agents are: {}.\n\n", agents.join(", "));
     if programs.is_empty() {
         let known = Vec::from_iter(Program::value_variants().iter().map(Program::to_string)).join(", ");
         text += &format!("Found no agent program on PATH. Once you have one of {known}, run this again.\n");

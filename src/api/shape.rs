@@ -204,11 +204,11 @@ impl Shape {
         Ok(())
     }
 
-    /// Takes what models and their clients send for what they mean: a list or a map as JSON text, one item for a
+    /// Takes what models and their clients send for what they mean: a list or a map as JSON text, fenced or not, one item for a
     /// list of it, and a blank for a field that can be left out.
     pub fn loosen(&self, value: &mut Value) {
         let takes_structure = matches!(self, Shape::List(..) | Shape::Map(..) | Shape::Record(_) | Shape::Either(_));
-        if let Some(text) = value.as_str().filter(|text| takes_structure && text.trim_start().starts_with(['[', '{']))
+        if let Some(text) = value.as_str().map(unfenced).filter(|text| takes_structure && text.starts_with(['[', '{']))
             && let Ok(parsed) = serde_json::from_str::<Value>(text)
             && !matches!(self, Shape::Either(options) if !options.iter().any(|option| option.suits(&parsed)))
         {
@@ -327,4 +327,9 @@ fn check_record(fields: &[Field], members: &mut Map<String, Value>, place: &Plac
         return Ok(());
     }
     Err(Refusal::invalid(format!("Required, but missing from {place}: `{}`.", missing.join("`, `"))).lacking(missing))
+}
+
+fn unfenced(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    inside.map_or(text, |(_language, code)| code).trim()
 }

@@ -3,6 +3,7 @@
 
 use crate::domain::event::Event;
 use crate::domain::names::TaskId;
+use crate::domain::push_new;
 use crate::domain::record::Record;
 use crate::domain::search::{self, MAX_INDEXED_BYTES, Tokenizer};
 use crate::domain::stats::Counter;
@@ -123,7 +124,7 @@ impl Round {
                 next = events.try_next().await?;
             }
             if self.terms.iter().map(|task| task.terms.len()).sum::<usize>() > TERMS_AT_ONCE {
-                self.stale.push(id);
+                push_new(&mut self.stale, &id);
             } else if !reading.is_damaged {
                 self.note(id, reading, &stored, &followed);
             }
@@ -149,7 +150,7 @@ impl Round {
             self.terms.push(Terms { task_id: task_id.clone(), created_at: task.created_at, terms });
         }
         // A follow-up changes the figures of the task that it follows, which ended before it and so cannot follow it.
-        task.terms.follows.iter().for_each(|id| crate::domain::push_new(&mut self.stale, id));
+        task.terms.follows.iter().for_each(|id| push_new(&mut self.stale, id));
         if stored != Some(&counted) {
             stored.iter().for_each(|outdated| self.changes.count(task.created_at, outdated, -1));
             self.changes.count(task.created_at, &counted, 1);

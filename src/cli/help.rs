@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-pub const GROUPS: [(&str, &str); 7] = [
+pub const GROUPS: [(&str, &str); 8] = [
     ("Getting started", "demo serve init connect doctor board"),
     (
         "Agents: finding and reading work",
@@ -15,10 +15,8 @@ pub const GROUPS: [(&str, &str); 7] = [
     ),
     ("People", "grant reassign dismiss queues stats redact erase"),
     ("CI", "report merged deployed reports"),
-    (
-        "Admins",
-        "role token scope subscription delivery work disconnect mcp hook backup restore verify openapi completions",
-    ),
+    ("Admins", "role token scope subscription delivery disconnect backup restore verify"),
+    ("Running agents, and tooling", "work mcp hook openapi completions"),
 ];
 
 pub fn grouped(root: Command) -> Command {

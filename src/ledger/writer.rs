@@ -43,7 +43,9 @@ impl Job {
 
     /// A batch's facts are loaded before any of it is decided, so `earlier` must not change this one's.
     fn must_wait_for(&self, earlier: &Job) -> bool {
-        (self.needs.takes_queries() && self.request.task_id == earlier.request.task_id)
+        let is_same_task = self.request.task_id == earlier.request.task_id;
+        // The write finds the tasks that are owed a tick by the links that were stored before it.
+        (is_same_task && (self.needs.takes_queries() || !earlier.needs.named.is_empty()))
             || self.needs.named.contains(&earlier.request.task_id)
             || earlier.needs.named.contains(&self.request.task_id)
             || earlier.needs.disturbs(&self.needs)

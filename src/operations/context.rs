@@ -142,18 +142,23 @@ impl Commanding {
     }
 
     pub async fn redact(&self, id: &TaskId, redaction: Redaction) -> Result<Found> {
-        self.step_aside().await?;
+        self.step_aside_for(id).await?;
         removal::redact(&self.ledger, self.caller(), id, redaction).await
     }
 
     pub async fn erase(&self, id: &TaskId) -> Result<()> {
-        self.step_aside().await?;
+        self.step_aside_for(id).await?;
         removal::erase(&self.ledger, self.caller(), id).await
     }
 
-    /// For work on a whole family of tasks and their files, whose size is not known beforehand.
-    async fn step_aside(&self) -> Result<()> {
-        Ok(heavy::aside(&self.caller().seat.token_id, heavy::LARGEST_SHARE_KIB, async {}).await?)
+    /// For work on a task's whole history, and then on its files one by one. Its heirs are taken to be like it.
+    async fn step_aside_for(&self, id: &TaskId) -> Result<()> {
+        let mut db = self.db().await?;
+        let task = visible_task(&mut db, self.caller(), id).await?;
+        let files = store::attachments::of_task(&mut db, id).await?;
+        drop(db);
+        let kib = files.iter().map(|file| (file.size / 1024) as u32).fold(task.bulk_kib, u32::max);
+        Ok(heavy::aside(&self.caller().seat.token_id, kib, async {}).await?)
     }
 
     pub fn being_claimed(&self) -> &Mutex<HashSet<TaskId>> {

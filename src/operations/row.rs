@@ -272,12 +272,13 @@ impl Operation {
         let waiting =
             Duration::from_secs_f64(params["wait"].as_f64().unwrap_or(if self.is_slow { 300.0 } else { 0.0 }));
         let visibility = call.caller.visibility.clone();
-        // A read that turns out to be heavy starts again, aside. The writer sees to that for a command.
+        // A read that turns out to be heavy starts again, aside, and has done its waiting. The writer sees to a command.
         let again = (!self.is_write()).then(|| (call.another(), params.clone()));
         let run = |call, params, body| in_time(waiting, (self.run)(Reading::new(ledger.clone(), call), params, body));
         let mut outcome = run(call, params, body).await;
         let heavy_kib = outcome.as_ref().err().and_then(|refusal| refusal.heavy_kib);
-        if let Some((kib, (call, params))) = heavy_kib.zip(again) {
+        if let Some((kib, (call, mut params))) = heavy_kib.zip(again) {
+            params.as_object_mut().and_then(|params| params.shift_remove("wait"));
             let token_id = call.caller.seat.token_id.clone();
             outcome = Box::pin(heavy::aside(&token_id, kib, run(call, params, Map::new().into()))).await?;
         }

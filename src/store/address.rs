@@ -1,6 +1,7 @@
 //! Reading a connection string as a hosted PostgreSQL hands it out. No message here quotes any part of it.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use regex::Regex;
 use sqlx::postgres::PgConnectOptions;
 use url::Url;
 
@@ -14,17 +15,19 @@ const ESCAPE: &str =
     "it does not read as a URL. In its password, write # as %23, / as %2F, ? as %3F, @ as %40 and % as %25";
 
 pub fn parse(pasted: &str) -> Result<PgConnectOptions> {
-    // Consoles offer it as a whole command, in quotes.
-    let text = pasted.trim().trim_start_matches("psql ").trim().trim_matches(['\'', '"']);
-    let Some(("postgres" | "postgresql", rest)) = text.split_once("://") else {
-        bail!("it must start with postgres://, as in postgres://user:password@host/name?sslmode=verify-full");
+    // Consoles offer it in quotes, in a command or a setting, and with the name of a driver.
+    let shape = Regex::new(r#"^(?:psql +|\w+=)?['"]?postgres(?:ql)?(?:\+\w+)?://(.*?)['"]?$"#)?;
+    let Some((_, [rest])) = shape.captures(pasted.trim()).map(|found| found.extract()) else {
+        bail!(
+            "it must start with postgres://. Copy the provider's URI form, or write it as postgres://user:password@host/name?sslmode=verify-full"
+        );
     };
     ensure!(!rest.contains("[YOUR-PASSWORD]"), "it still has the console's placeholder. Put the password in its place");
     let (authority, after_host) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     let query_start = after_host.find('=').unwrap_or(after_host.len());
     ensure!(!after_host[..query_start].contains('@') && !rest.contains('#'), ESCAPE);
     ensure!(!authority.rsplit('@').next().unwrap_or_default().contains(','), ONE_HOST);
-    let mut url = Url::parse(text).map_err(|_| anyhow!(ESCAPE))?;
+    let mut url = Url::parse(&format!("postgres://{rest}")).map_err(|_| anyhow!(ESCAPE))?;
     ensure!(
         !(url.port() == Some(SUPABASE_TRANSACTION_PORT)
             && url.host_str().is_some_and(|host| host.contains(".supabase."))),
@@ -79,7 +82,7 @@ mod tests {
                 "psql 'postgresql://u:p@ep.neon.example/db?sslmode=require&channel_binding=require'\n",
                 PgSslMode::VerifyFull,
             ),
-            ("postgres://u:p@h.example/db?sslrootcert=system", PgSslMode::VerifyFull),
+            ("DATABASE_URL=\"postgresql+asyncpg://u:p@h.example/db?sslrootcert=system\"", PgSslMode::VerifyFull),
             (
                 "\"postgres://u:p%23@h.example:25060/db?sslmode=require&connect_timeout=10&pgbouncer=true\"",
                 PgSslMode::Require,

@@ -123,7 +123,7 @@ const OTHER_ROWS: &str = ", untagged as (
 )";
 
 const CHECKS: &str = "
-select case when taskledger.enter_write($epoch, $format, $since::text::pg_snapshot, $slots, $changed_slots) then
+select case when taskledger.enter_write($epoch, $format, $since::text::pg_snapshot, $slots, $changed_slots, $row_patience) then
     case when taskledger.still_holds((select count(*) from updated) = $update_count) then
         array(select (id, task_id, caused_by) from owed)
     end
@@ -172,6 +172,7 @@ pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(Pendi
         since = &since.transactions,
         slots = guards.slots(),
         changed_slots = guards.changed(),
+            row_patience = super::connection::row_patience(),
         format = FORMAT,
         update_count = changes.iter().filter(|c| c.before.is_some()).count() as i64,
         revision = rand::random::<i64>(),

@@ -55,7 +55,11 @@ fn plain(options: &PgConnectOptions) -> PgConnectOptions {
 pub async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
     let connecting = tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(&plain(options))).await;
     let outcome = connecting.unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
-    outcome.map_err(|error| anyhow::anyhow!(explain(&error))).context("cannot connect to PostgreSQL")
+    let why = |error: sqlx::Error| match has_code(&error, &["42601", "42704", "22"]) {
+        true => "it does not take the string's `options`. Mend them, or leave them out".into(),
+        false => explain(&error),
+    };
+    outcome.map_err(|error| anyhow::anyhow!(why(error))).context("cannot connect to PostgreSQL")
 }
 
 /// For the log. What fails as a connection is made would otherwise quote the connection string's host, user or database.
@@ -72,6 +76,10 @@ pub fn explain(error: &sqlx::Error) -> String {
         }
         _ if has_code(error, &["3D000"]) || says("no such database") => "it has no database of that name. Create it first".into(),
         _ if says("permission denied for database") => "this user lacks a right on the database. Grant it CONNECT and CREATE".into(),
+        _ if says("permission denied for schema") => {
+            "another user owns the schema `taskledger`. Connect as that one, or have it given to this one".into()
+        }
+        _ if says("does not support TLS") => "it offers no TLS, which the string asks for. Check the host and the port".into(),
         _ if has_code(error, &["53300"]) => "it has no connection to spare. A replica needs up to 16".into(),
         sqlx::Error::Io(_) | sqlx::Error::Tls(_) if says("certificate") => UNTRUSTED.into(),
         sqlx::Error::Io(_) => format!("{error}. Check the host and the port, and that this machine may reach them"),
@@ -141,6 +149,11 @@ pub fn is_race(error: &sqlx::Error) -> bool {
     has_code(error, &["23505", "40"])
 }
 
+/// How long a write waits for a task that is locked, as by a redaction. A shared writer hardly does.
+pub(super) fn row_patience() -> &'static str {
+    if crate::heavy::is_aside() { "3s" } else { "30ms" }
+}
+
 pub fn is_read_only(error: &sqlx::Error) -> bool {
     has_code(error, &["25006"])
 }
@@ -151,8 +164,12 @@ impl From<TooHeavy> for sqlx::Error {
     }
 }
 
+/// Whether the work must be done again aside, because it is large or has met a lock.
 pub fn too_heavy(error: &sqlx::Error) -> Option<TooHeavy> {
-    if let sqlx::Error::Decode(cause) = error { cause.downcast_ref().copied() } else { None }
+    match error {
+        sqlx::Error::Decode(cause) => cause.downcast_ref().copied(),
+        _ => (has_code(error, &["55P03"]) && !crate::heavy::is_aside()).then_some(TooHeavy { kib: 0 }),
+    }
 }
 
 /// Bad data, a constraint, a race, a limit or a locked row, as opposed to the database being gone.

@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 
 /// More rows than this, and a few for each commit that is asked about, make a heavy read.
 const LIGHT_ROWS: usize = 200;
+/// Each can take a further query to follow.
+const MERGE_WEIGHT: usize = 10;
 
 /// Everything about these commits and what they were merged as, and the latest deployment at `places` and wherever
 /// the commits were deployed. Only what counts for one of `projects`, unless that is `None`.
@@ -43,7 +45,8 @@ pub async fn load(
                 ) found order by number
             ) as reports,
             array(
-                select doc from taskledger.merged where commit_prefix = any($1) and (project = any($3)) is not false order by number + 0
+                select doc from taskledger.merged where commit_prefix = any($1) and (project = any($3)) is not false
+                order by number + 0 limit $4
             ) as merges,
             array(select doc from (
                 select number, doc from deployed
@@ -54,14 +57,16 @@ pub async fn load(
             ) found order by number) as deployments";
     let projects: Option<Vec<&Project>> = projects.map(|projects| projects.iter().copied().collect());
     let places: Vec<_> = places.iter().map(|place| Sha256::digest(place).to_vec()).collect();
+    let most = (!heavy::is_aside()).then_some(LIGHT_ROWS + 20 * commits.len());
     let mut commits = commits.to_vec();
     // Few commits have been merged by the time that they are asked about, so most take one round.
     loop {
         let prefixes: Vec<_> = commits.iter().map(|commit| commit_prefix(commit)).collect();
-        let most = (!heavy::is_aside()).then_some(LIGHT_ROWS + 20 * commits.len());
         let query = sqlx::query_as(sql).bind(&prefixes).bind(&places).bind(&projects);
         let found: Found = query.bind(most.map(|most| most as i64)).fetch_one(&mut *db).await?;
-        if most.is_some_and(|most| found.reports.len().max(found.deployments.len()) >= most) {
+        if most.is_some_and(|most| {
+            found.reports.len() + found.deployments.len() + found.merges.len() * MERGE_WEIGHT >= most
+        }) {
             return Err(TooHeavy { kib: 0 }.into());
         }
         let key = prefixes.join(" ");

@@ -50,6 +50,9 @@ pub async fn migrate(options: &PgConnectOptions) -> Result<()> {
             Err(error) if tries_left > 0 && error.downcast_ref().is_some_and(|error| has_code(error, &[DEADLOCK])) => {
                 tries_left -= 1
             }
+            Err(error) if error.is::<sqlx::Error>() => {
+                anyhow::bail!("cannot open the ledger: {}", super::explain(&error.downcast()?))
+            }
             outcome => break outcome?,
         }
     }
@@ -66,7 +69,7 @@ pub(super) async fn begin_migration(connection: &mut PgConnection) -> Result<PgT
     ensure!(encoding == "UTF8", "the database's encoding is {encoding}; create it with ENCODING 'UTF8'");
     // `if not exists` would need the right to create one even where it exists.
     if sqlx::query_scalar("select to_regnamespace('taskledger') is null").fetch_one(&mut *db).await? {
-        db.execute("create schema taskledger").await.context(
+        db.execute("create schema taskledger").await.map_err(|error| anyhow::anyhow!(super::explain(&error))).context(
             "cannot create the schema `taskledger`; have the database's owner run `create schema taskledger authorization ROLE` for the ledger's role",
         )?;
     }

@@ -88,8 +88,9 @@ pub async fn hide_links(
 
 /// Locks in the order of the ids, so that two writers cannot deadlock.
 pub async fn lock(db: &mut PgConnection, ids: &[&TaskId]) -> Result<()> {
-    let sql = "select from taskledger.task where id = any($1) order by id for no key update";
-    sqlx::query(sql).bind(ids).execute(db).await.map(drop)
+    let sql = "select from taskledger.task where id = any($1) and set_config('lock_timeout', $2, true) is not null
+        order by id for no key update";
+    sqlx::query(sql).bind(ids).bind(super::connection::row_patience()).execute(db).await.map(drop)
 }
 
 /// Candidates for a `claim`, which the command itself then checks.

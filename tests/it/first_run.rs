@@ -22,7 +22,12 @@ async fn init_gives_each_project_a_team_of_its_own_and_can_be_run_again() {
     assert!(init_in("My Shop", "--template support-desk").await.ok().contains("already has its team"));
     let edited = shell.read("My Shop/taskledger.yaml").replace("  coder:\n", "  coder:\n    lease_seconds: 60\n");
     shell.write("My Shop/taskledger.yaml", &edited);
-    assert!(init_in("My Shop", "").await.ok().contains("Settings changed: 1"));
+    assert!(init_in("My Shop", "").await.ok().contains("Changed: roles.coder.lease_seconds."));
+    let in_worktree =
+        "cd 'My Shop' && git commit -q --allow-empty -m First && git worktree add -q ../second && cd ../second";
+    assert!(shell.run(&format!("{in_worktree} && taskledger init")).await.ok().contains("already has its team"));
+    let elsewhere = shell.run("git init -q other && cd other && taskledger connect codex --role coder").await.ok();
+    assert!(elsewhere.contains("may work only in My Shop, and this is other"), "{elsewhere}");
     assert_eq!(shell.read("My Shop/taskledger.yaml"), edited);
 
     // Two folders of one name are two projects, and every template can be renamed.
@@ -106,7 +111,11 @@ async fn no_part_of_a_connection_string_is_logged() {
         Served::start(command.env("TASKLEDGER_DATABASE_URL", good).env("TASKLEDGER_LOG", "debug").stderr(log)).await;
     served.stop(Signal::SIGTERM).await;
     assert!(!std::fs::read_to_string(home.path().join("log")).unwrap().contains("hush"));
-    for (extra, remedy) in [("&user=hush", "does not admit this user"), ("&dbname=hush", "Create it first")] {
+    for (extra, remedy) in [
+        ("&user=hush", "does not admit this user"),
+        ("&dbname=hush", "Create it first"),
+        ("&options=-c%20hush%3D1", "`options`"),
+    ] {
         let ran = Ran::of(process::serve(home.path()).env("TASKLEDGER_DATABASE_URL", format!("{url}{extra}"))).await;
         assert!(!ran.err.contains("hush"), "{}", ran.err);
         ran.failed(1, remedy);

@@ -169,6 +169,7 @@ async fn a_heavy_task_and_a_crowded_commit_are_answered_like_any_other() {
         join_all((0..20).map(small)),
     );
     child.ok();
+    app.backend.get(&format!("{path}?after_seq=1000&wait=0.1")).await.ok();
     let counts = shown.into_iter().map(|reply| reply.ok()["known_facts"].as_array().unwrap().len());
     let copied = app.task("child").await["known_facts"].as_array().unwrap().len();
     assert!(copied > 100 && counts.eq([copied; 6]));
@@ -178,6 +179,60 @@ async fn a_heavy_task_and_a_crowded_commit_are_answered_like_any_other() {
     app.admin.post_text(&format!("/reports?commit={COMMIT}&name=last"), FAILING).await.ok();
     assert_eq!(app.task(TASK).await["attention"], json!(["failing_evidence"]));
     assert_eq!(app.database.faults().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn writes_to_a_locked_task_wait_aside() {
+    let app = App::start().await;
+    app.in_progress().await;
+    let mut obstacle = app.database.connect().await;
+    obstacle.execute("begin; select from task for update").await.unwrap();
+    let blocked = join_all(
+        [&app.frontend, &app.backend, &app.admin].map(|agent| agent.note(TASK, "messages", json!({"text": "Hello"}))),
+    );
+    let passing = async {
+        // Three can wait at once only if none of them is a writer's, since there are two of those.
+        let waiting =
+            "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+        eventually(async || app.database.number(waiting).await >= 3).await;
+        app.frontend.create("other", json!({})).await.ok();
+        obstacle.execute("commit").await.unwrap();
+    };
+    let (replies, ()) = tokio::join!(blocked, passing);
+    assert!(replies.iter().all(|reply| reply.status == 200));
+}
+
+#[tokio::test]
+async fn a_child_that_ends_as_it_is_made_reaches_its_parent() {
+    let app = App::start().await;
+    let story = async |number: usize| {
+        let [parent, child] = ["parent", "child"].map(|name| format!("{name}{number}"));
+        app.frontend.create(&parent, json!({})).await.ok();
+        let cancel = json!({"expected_version": 1, "reason": "No"});
+        let canceling = async { while app.frontend.note(&child, "cancel", cancel.clone()).await.status == 404 {} };
+        tokio::join!(app.frontend.create(&child, json!({"parent": parent})), canceling).0.ok();
+        assert!(app.event_types(&parent).await.contains(&"children_ended".into()), "{parent}");
+    };
+    join_all((0..20).map(story)).await;
+}
+
+#[tokio::test]
+async fn a_round_of_the_index_with_too_many_terms_is_finished_in_parts() {
+    let app = App::start().await;
+    let mut obstacle = app.database.connect().await;
+    obstacle.execute("select pg_advisory_lock(7420, 3)").await.unwrap();
+    app.frontend.create("z", json!({})).await.ok();
+    app.frontend.send("z", "cancel", because("No")).await.ok();
+    app.frontend.create("a", json!({"follows": "z"})).await.ok();
+    let mut dice = StdRng::seed_from_u64(16);
+    for id in ["b", "c"] {
+        let fact = |_| String::from_iter((0..10_000).map(|_| dice.random_range('\u{4e00}'..'\u{9fa5}')));
+        app.frontend.create(id, json!({"known_facts": Vec::from_iter((0..28).map(fact))})).await.ok();
+    }
+    app.frontend.create("d", json!({})).await.ok();
+    app.server.ledger.signals.published().await;
+    drop(obstacle);
+    eventually(async || app.database.number("select count(*) from search").await == 5).await;
 }
 
 #[tokio::test]

@@ -173,7 +173,7 @@ def test_a_job_that_cannot_get_the_program_says_why(project, capfd):
     for variables, status, words in [
         ({}, 3, "TASKLEDGER_TOKEN is not set"),
         (token | {"TASKLEDGER_URL": "http://127.0.0.1:1"}, 3, "cannot be reached"),
-        ({"TASKLEDGER_TOKEN": "revoked"}, 1, "The token is missing, unknown"),
+        ({"TASKLEDGER_TOKEN": "revoked"}, 3, "The token is missing, unknown"),
     ]:
         assert project.run(job, "main", variables) == status
         assert words in capfd.readouterr().err

@@ -94,6 +94,8 @@ def test_a_slow_worker_keeps_its_lease_and_stops_when_its_task_is_canceled(admin
     frontend.call("POST", "/tasks", packet(task_id="t"))
     lost = threading.Event()
     with pytest.raises(TaskLost, match="CANCELED"), worker.claim(on_lost=lost.set) as task:
+        task.send("block", reason="Wait")
+        task.send("resume")
         assert backend.http.post("/claim?wait=4").status_code == 204
         frontend.send("t", "cancel", reason="Not needed")
         assert lost.wait(10)
@@ -113,6 +115,22 @@ def test_an_async_block_is_canceled_when_its_task_is_lost(admin, frontend, backe
                 await handoff.result()
 
     asyncio.run(work())
+
+
+def test_claims_in_one_program_each_get_a_task_of_their_own(backend, sender, worker):
+    def work(_):
+        with worker.claim(timeout=20) as task:
+            task.submit(RESULT["artifacts"])
+            return task.id
+
+    declined = sender.handoff(**packet(task_id="declined"))
+    backend.send("declined", "decline", reason="Not mine")
+    with pytest.raises(Interrupted, match="was declined: Not mine"):
+        declined.result()
+    with ThreadPoolExecutor(6) as pool:
+        worked = pool.map(work, range(18))
+        offered = [sender.handoff(**packet()).id for _ in range(18)]
+        assert sorted(worked) == sorted(offered)
 
 
 def test_a_write_whose_reply_is_lost_is_stored_once(frontend):

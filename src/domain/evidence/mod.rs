@@ -67,10 +67,12 @@ impl Evidence {
     /// These commits, then what they were merged as, and so on.
     pub fn lineage(&self, commits: &[String]) -> Vec<String> {
         let mut lineage = commits.to_vec();
-        while let Some(merge) =
-            self.merges.iter().find(|merge| is_among(&lineage, &merge.commit) && !is_among(&lineage, &merge.successor))
-        {
-            lineage.push(merge.successor.clone());
+        let mut unused: Vec<_> = self.merges.iter().collect();
+        while let Some(place) = unused.iter().position(|merge| is_among(&lineage, &merge.commit)) {
+            let successor = &unused.remove(place).successor;
+            if !is_among(&lineage, successor) {
+                lineage.push(successor.clone());
+            }
         }
         lineage
     }

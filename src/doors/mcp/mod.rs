@@ -6,6 +6,7 @@ mod tools;
 use crate::api::reply::Reply;
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::doors::http::request::{Incoming, step_aside_for};
+use crate::doors::http::response::holding;
 use crate::heavy;
 use crate::ledger::{Call, Ledger};
 use crate::operations::Operation;
@@ -95,34 +96,42 @@ impl<B: Backend> ServerHandler for Door<B> {
     }
 }
 
-/// The authenticated caller and the size of its request, on their way through rmcp, which runs the tool in another task.
-#[derive(Clone)]
-struct Carried(Arc<Mutex<Option<(Call, usize)>>>);
+/// What passes between a request and its tool, which rmcp runs in another task.
+struct Carried {
+    call: Mutex<Option<Call>>,
+    body_bytes: usize,
+    /// If the tool's work was heavy.
+    turn: Mutex<Option<heavy::Turn>>,
+}
 
 impl Backend for Ledger {
     async fn perform(&self, tool_call: Result<ToolCall>, request: &Extensions) -> Result<Value> {
-        let carried =
-            request.get::<Parts>().and_then(|parts| parts.extensions.get::<Carried>()?.0.lock().unwrap().take());
+        let carried = request.get::<Parts>().and_then(|parts| parts.extensions.get::<Arc<Carried>>());
+        let carried = carried.expect("every request has it");
         let prepared = tool_call.and_then(|ToolCall { operation, arguments, idempotency_key, .. }| {
             if operation.upload.is_some() {
                 return Err(Refusal::invalid(
                     "This server is not on your machine, and cannot read your files. Run `taskledger attach TASK PATH`, or POST the file to /tasks/TASK/attachments?name=NAME.",
                 ));
             }
-            let (mut call, body_bytes) = carried.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
+            let call = carried.call.lock().unwrap().take();
+            let mut call = call.ok_or_else(|| Refusal::invalid("Send one call in each request."))?;
             if let Some(key) = idempotency_key {
                 call.set_idempotency_key(&key)?;
             }
-            Ok((operation, call, body_bytes, arguments))
+            Ok((operation, call, arguments))
         });
-        let (operation, call, body_bytes, arguments) =
+        let (operation, call, arguments) =
             prepared.inspect_err(|refusal| self.metrics.count_request("mcp", Some(refusal.code), 0.0))?;
         let ledger = self.clone();
+        let body_bytes = carried.body_bytes;
         let performing = async move {
             step_aside_for(body_bytes, &call).await?;
             operation.invoke_flat(&ledger, call, arguments).await.map(Reply::into_value)
         };
-        heavy::movable(performing).await.0
+        let (reply, turn) = heavy::movable(performing).await;
+        *carried.turn.lock().unwrap() = turn;
+        reply
     }
 }
 
@@ -146,10 +155,11 @@ pub fn routes(ledger: &Ledger) -> Router<Ledger> {
                 return Err(Code::Forbidden.because("Pages on other origins may not call this."));
             }
             let body = incoming.bytes_here(&ledger, &call).await?;
-            let carried = Carried(Arc::new(Mutex::new(Some((call, body.len())))));
+            let carried = Arc::new(Carried { call: Some(call).into(), body_bytes: body.len(), turn: None.into() });
             let mut request = Request::from_parts(incoming.parts.clone(), Body::from(body));
-            request.extensions_mut().insert(carried);
-            Ok(service.handle(request).await.map(Body::new))
+            request.extensions_mut().insert(carried.clone());
+            let response = service.handle(request).await.map(Body::new);
+            Ok(holding(response, carried.turn.lock().unwrap().take()))
         };
         match outcome.await {
             Ok(response) => incoming.finish("mcp", Ok(response)),

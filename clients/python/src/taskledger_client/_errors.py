@@ -26,6 +26,10 @@ class Interrupted(LedgerError):
     """A task that was handed off has no result to wait for: it was declined or canceled, or needs its sender."""
 
     def __init__(self, task: dict[str, Any]) -> None:
-        question = (task.get("pause") or {}).get("text")
-        super().__init__(f"`{task['task_id']}` is {task['state']}" + (f": {question}" if question else "."))
+        handoff = task["handoffs"][-1]
+        if task["state"] == "OPEN":
+            why = f"was {handoff['status']}: {handoff['outcome_reason']}"
+        else:
+            why = f"is {task['state']}" + (f": {task['pause']['text']}" if task.get("pause") else ".")
+        super().__init__(f"`{task['task_id']}` {why}")
         self.task = task

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from ._calls import Calls, Deadline, Json
 from ._errors import LedgerError, Refused
-from ._tasks import AsyncHandoff, AsyncTask
+from ._tasks import AT_WORK, AsyncHandoff, AsyncTask
 
 # A task that comes back to this worker, as after a failed retest, is noticed within this long.
 LOOK_EVERY = 5.0
+RELEASE_TIME = 3.0
 
 
 class AsyncLedger:
@@ -27,10 +28,11 @@ class AsyncLedger:
         token = token or os.environ.get("TASKLEDGER_TOKEN")
         if not token:
             raise LedgerError("Set TASKLEDGER_TOKEN. An admin makes a token with `taskledger token create ROLE`.")
+        if not url.startswith(("http://", "https://")):
+            raise LedgerError(f"The ledger's URL must start with http:// or https://, and `{url}` does not.")
         instance = instance or os.environ.get("TASKLEDGER_INSTANCE") or f"python-{uuid.uuid4().hex[:12]}"
         self._calls = Calls(url, token, instance, patience)
         self._in_hand: set[str] = set()
-        self._claiming = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,7 +57,9 @@ class AsyncLedger:
                 raise
             with contextlib.suppress(Refused):
                 task = await self.call("GET", f"/tasks/{task_id}")
-                if (task["goal"], task["creator"]) == (goal, (await self.call("GET", "/session"))["role"]):
+                role = (await self.call("GET", "/session"))["role"]
+                receivers = [handoff["to_role"] for handoff in task["handoffs"]]
+                if (task["goal"], task["creator"], receivers[:1]) == (goal, role, [to_role]):
                     return AsyncHandoff(self._calls, task, task["creator"])
             raise
 
@@ -99,20 +103,28 @@ class AsyncLedger:
                 watching.cancel()
             if not (task.lost or task._is_left):
                 # If this fails, the lease frees it.
-                with contextlib.suppress(LedgerError):
-                    await task.show()
-                    await task.send("release", reason=ending)
+                with contextlib.suppress(LedgerError, TimeoutError):
+                    async with asyncio.timeout(RELEASE_TIME):
+                        await task.show()
+                        await task.send("release", reason=ending)
             self._in_hand.discard(task.id)
 
     async def _take(self, deadline: Deadline) -> tuple[AsyncTask, int]:
         while True:
-            async with self._claiming:
-                session = await self.call("GET", "/session")
-                own = (task for task in session["held"] if task["state"] in {"ACCEPTED", "IN_PROGRESS"})
-                task = next((task for task in own if task["task_id"] not in self._in_hand), None)
-                task = task or await self.call("POST", "/claim", wait=deadline.left(LOOK_EVERY))
-                if task and task["task_id"] not in self._in_hand:
-                    self._in_hand.add(task["task_id"])
-                    return AsyncTask(self._calls, task), session["lease_seconds"]
+            session = await self.call("GET", "/session")
+            own = (task for task in session["held"] if task["state"] in AT_WORK)
+            found = next((task for task in own if task["task_id"] not in self._in_hand), None)
+            found = found or await self.call("POST", "/claim", wait=deadline.left(LOOK_EVERY))
+            if found and found["task_id"] not in self._in_hand:
+                task = AsyncTask(self._calls, found)
+                self._in_hand.add(task.id)
+                try:
+                    # Another of this program's claims may have had it, and finished, since it was found.
+                    if (await task.show())["state"] in {*AT_WORK, found["state"]}:
+                        return task, session["lease_seconds"]
+                except BaseException:
+                    self._in_hand.discard(task.id)
+                    raise
+                self._in_hand.discard(task.id)
             if not deadline.left():
                 raise TimeoutError("There is no task to claim.")

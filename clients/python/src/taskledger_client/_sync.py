@@ -49,7 +49,7 @@ class _Shown(Generic[Inner]):
         return self._run(self._inner.context(max_tokens))
 
     def send(self, command: str, **fields: Any) -> Json:
-        """Any `POST /tasks/{id}/{command}`."""
+        """Any `POST /tasks/{id}/{command}`, such as `offer`, `messages` or `locks`."""
         return self._run(self._inner.send(command, **fields))
 
     def record(self, **lists: Any) -> Json:
@@ -113,8 +113,9 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        self._loop.run(self._inner.close())
-        self._loop.close()
+        if not self._inner._calls.http.is_closed:
+            self._loop.run(self._inner.close())
+            self._loop.close()
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
         """Any operation of the API, with a key and retries."""

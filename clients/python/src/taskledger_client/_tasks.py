@@ -10,6 +10,7 @@ from ._errors import Interrupted, LedgerError, Refused, TaskLost
 
 # These leave the version alone, and so take none.
 NOTES = {"record", "messages", "usage", "heartbeat", "locks", "actions", "dismiss"}
+AT_WORK = {"ACCEPTED", "IN_PROGRESS"}
 # After these, the worker is done with the task for now.
 LEAVING = {"submit-result", "offer", "release", "cancel", "escalate", "block", "ask", "request"}
 
@@ -41,7 +42,7 @@ class _Shown:
         return str(await self._call("GET", "/context", max_tokens=max_tokens))
 
     async def send(self, command: str, **fields: Any) -> Json:
-        """Any `POST /tasks/{id}/{command}`."""
+        """Any `POST /tasks/{id}/{command}`, such as `offer`, `messages` or `locks`."""
         if command in NOTES:
             return dict(await self._call("POST", f"/{command}", fields))
         return self._seen(await self._call("POST", f"/{command}", {"expected_version": self.version} | fields))
@@ -82,6 +83,9 @@ class AsyncTask(_Shown):
                 self.check()
             raise
 
+    def _is_at_work(self, task: Json) -> bool:
+        return task["state"] in AT_WORK and seat_of(task) == self._seat
+
     def _judge(self, task: Json) -> None:
         if self._is_left:
             return
@@ -117,7 +121,7 @@ class AsyncTask(_Shown):
     async def send(self, command: str, **fields: Any) -> Json:
         async with self._sending:
             reply = await super().send(command, **fields)
-            self._is_left |= command in LEAVING
+            self._is_left = command in LEAVING or (self._is_left and not self._is_at_work(reply))
             return reply
 
     async def submit(self, artifacts: Sequence[Json], summary: str | None = None, await_ci: bool = False) -> Json:
