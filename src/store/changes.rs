@@ -172,7 +172,7 @@ pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(Pendi
         since = &since.transactions,
         slots = guards.slots(),
         changed_slots = guards.changed(),
-            row_patience = super::connection::row_patience(),
+        row_patience = super::connection::row_patience(),
         format = FORMAT,
         update_count = changes.iter().filter(|c| c.before.is_some()).count() as i64,
         revision = rand::random::<i64>(),

@@ -48,7 +48,7 @@ pub fn success(operation: &Operation, reply: Reply) -> Response {
 }
 
 /// A large reply keeps its request's turn until its bytes have been sent, since they take the room until then.
-pub fn holding(response: Response, turn: Option<Turn>) -> Response {
+pub fn holding(mut response: Response, turn: Option<Turn>) -> Response {
     struct Held {
         bytes: Bytes,
         _turn: Option<Turn>,
@@ -58,10 +58,13 @@ pub fn holding(response: Response, turn: Option<Turn>) -> Response {
             &self.bytes
         }
     }
-    let mut turn = turn.and_then(|turn| turn.for_reply(response.body().size_hint().lower()));
+    let Some(length) = response.body().size_hint().exact() else { return response };
+    let mut turn = turn.and_then(|turn| turn.for_reply(length));
     if turn.is_none() {
         return response;
     }
+    // A mapped body no longer knows it.
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
     let mut hold = move |bytes| Bytes::from_owner(Held { bytes, _turn: turn.take() });
     response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&mut hold))))
 }
