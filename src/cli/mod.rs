@@ -107,8 +107,8 @@ fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     }
     match local {
         Local::Init(init) => on_one_thread(init.run(&connection)),
-        Local::Serve(serve) => on_half_the_cores(serve.run()),
-        Local::Demo(demo) => on_half_the_cores(demo.run()),
+        Local::Serve(serve) => on_all_cores(serve.run()),
+        Local::Demo(demo) => on_all_cores(demo.run()),
         Local::Connect(connect) => on_one_thread(connect.run(&connection)),
         Local::Disconnect(disconnect) => on_one_thread(disconnect.run(&connection)),
         Local::Doctor(doctor) => on_one_thread(doctor.run(&connection)),
@@ -136,14 +136,8 @@ fn on_one_thread(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resu
     finish(tokio::runtime::Builder::new_current_thread().enable_all().build()?, work)
 }
 
-/// The rest are for the threads that index, count tokens and read reports, and for a PostgreSQL on this machine.
-/// Handing a request from one core to another costs more than most requests do.
-fn on_half_the_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let threads = std::thread::available_parallelism()?.get().div_ceil(2);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    // Sockets are looked at often, so that PostgreSQL's answer to a whole batch does not wait behind dozens of requests.
-    runtime.worker_threads(threads).event_interval(4);
-    finish(runtime.enable_all().build()?, work)
+fn on_all_cores(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    finish(tokio::runtime::Runtime::new()?, work)
 }
 
 /// Does not wait for a blocked read of standard input, or for a start-up that a signal cut short.
