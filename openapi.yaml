@@ -4680,8 +4680,8 @@ paths:
                     minLength: 1
                     maxLength: 256
                   description: >-
-                    The CI jobs that must pass for each commit that it submits, unless the task
-                    lists its own.
+                    The CI jobs that its results with commits must pass, unless the task lists its
+                    own.
                   maxItems: 64
                   default: []
                 instructions:
@@ -5000,8 +5000,8 @@ paths:
                           minLength: 1
                           maxLength: 256
                         description: >-
-                          The CI jobs that must pass for each commit that it submits, unless the task
-                          lists its own.
+                          The CI jobs that its results with commits must pass, unless the task lists its
+                          own.
                         maxItems: 64
                         default: []
                       instructions:
@@ -8891,8 +8891,8 @@ components:
             minLength: 1
             maxLength: 256
           description: >-
-            The CI jobs that must pass for each commit that it submits, unless the task
-            lists its own.
+            The CI jobs that its results with commits must pass, unless the task lists its
+            own.
           maxItems: 64
           default: []
         instructions:

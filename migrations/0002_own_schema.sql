@@ -114,6 +114,9 @@ update ledger_state set indexed_to = 0;
 -- Tasks to be counted again though they have no new event, since a role has taken them to another project.
 create table recount (task_id text collate "C" primary key);
 
+-- An erased task or report whose stored replies are yet to be erased.
+create table owed_erasure (subject text collate "C" not null);
+
 -- The tag of the tasks that the role may see, which its subscriptions are held to.
 alter table role drop sees_all, add visible_tag text collate "C" not null default 'none';
 
@@ -160,6 +163,7 @@ create table attachment (
     id text collate "C" primary key,
     task_id text collate "C" not null,
     project text collate "C" not null,
+    sha256 text,
     doc text
 );
 create index attachment_task on attachment (task_id);
@@ -212,12 +216,14 @@ create index merged_successor on merged (successor_prefix);
 -- How far tasks' traces have been exported. It has a row from the first time that a replica runs with tracing on.
 create table traced (
     only_row boolean primary key default true check (only_row),
-    position bigint not null,
-    report bigint not null,
-    deployment bigint not null
+    position bigint not null
 );
+-- Their numbers commit out of order, so no cursor could follow them.
+alter table report add is_untraced boolean not null default false;
+alter table deployment add is_untraced boolean not null default false;
+create index report_untraced on report (number) where is_untraced;
+create index deployment_untraced on deployment (number) where is_untraced;
 create index report_number on report (number);
-create index deployment_number on deployment (number);
 
 -- Tells this ledger's CloudEvents from another's.
 alter table ledger_state add id uuid not null default gen_random_uuid();

@@ -63,6 +63,10 @@ impl Checkout {
         self.main().file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".git").into()
     }
 
+    pub fn names(&self) -> Vec<String> {
+        [vec![self.name()], self.origin_names()].concat()
+    }
+
     /// What else a scope may call it: its origin's name, alone and after its owner's. This does start git.
     pub fn origin_names(&self) -> Vec<String> {
         let Ok(url) = git(&self.root, &["config", "remote.origin.url"]) else { return vec![] };

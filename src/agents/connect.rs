@@ -112,13 +112,14 @@ impl Connect {
             "`{}` is a human role, and an agent with it could settle its own escalations; name an agent role",
             self.role
         );
+        let mut replaced = None;
         if !self.still_works(profiles.roles.get(&self.role), connection).await {
             let label = format!("{} in {}", self.program, project.folder.file_name().unwrap_or_default().display());
             let label: String = label.chars().take(200).collect();
             let issued: Value =
                 admin.call("token create", json!({"role": self.role, "label": label, "user": self.user})).await?;
             let profile = Profile { url: connection.url.clone(), token: render::line(&issued["token"]) };
-            profiles.roles.insert(self.role.clone(), profile);
+            replaced = profiles.roles.insert(self.role.clone(), profile);
         }
         if self.default || profiles.default_role.is_empty() {
             profiles.default_role = self.role.clone();
@@ -126,8 +127,13 @@ impl Connect {
         profiles.save(&project.folder, self.program)?;
         let mut told = format!("Connected {} as {}. Its token is kept outside the project.\n", self.program, self.role);
         told += &project.save(changes)?;
+        if let Some(old) = replaced
+            && let Err(error) = old.revoke(connection).await
+        {
+            told += &format!("  Warning: its earlier token was not revoked: {error:#}\n");
+        }
         if let Some(checkout) = &project.checkout {
-            let names = [vec![checkout.name()], checkout.origin_names()].concat();
+            let names = checkout.names();
             let listed = role.scope.allowed_repositories.unwrap_or_default();
             if !listed.is_empty() && !names.iter().any(|name| lists(&listed, name)) {
                 told += &format!(

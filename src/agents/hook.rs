@@ -146,7 +146,7 @@ impl Hook {
     async fn pause(&self, session: &Session, input: &Value) {
         session.set_busy(false);
         if let Some(total) = self.adapter().session_usage(input) {
-            session.report_usage(total).await;
+            session.report_usage(input["session_id"].as_str().unwrap_or_default(), total).await;
         }
     }
 }

@@ -61,7 +61,7 @@ async fn keep_leases(session: Arc<Session>) {
             && let Ok(view) = session.client.call::<SessionView>("session", json!({})).await
         {
             session.renew_leases(&view).await;
-            pause = Duration::from_secs(view.lease_seconds.min(90).into()) / 3;
+            pause = super::session::heartbeat_pause(view.lease_seconds);
         }
         tokio::time::sleep(pause).await;
     }

@@ -67,7 +67,7 @@ pub struct Identity {
     /// Use the token that `connect` made for this program, in place of TASKLEDGER_TOKEN
     #[arg(long = "for", value_name = "PROGRAM")]
     pub program: Option<Program>,
-    /// Which of that program's roles [default: the first that was connected]
+    /// Which of that program's roles [default: the one connected with --default, or else the first]
     #[arg(long, env = "TASKLEDGER_ROLE")]
     role: Option<String>,
     /// The project's folder, or one inside it

@@ -3,18 +3,19 @@
 
 use super::profiles::{short_digest, task_under_runner};
 use crate::api::views::{Page, SessionView};
-use crate::client::{Client, paths};
+use crate::client::{Client, Sending, paths};
 use crate::domain::command::Verb;
 use crate::domain::event::Event;
 use crate::domain::names::TaskId;
-use crate::domain::refusal::Result;
+use crate::domain::refusal::{Code, Result};
 use crate::domain::summary::Summary;
 use crate::domain::task::{State, Usage};
 use crate::domain::team::ToolMeaning;
 use crate::domain::text::check_format;
+use crate::operations::named;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -33,8 +34,10 @@ pub struct Memory {
     /// The tasks that it has lost since it last handed back to its user.
     lost: Vec<TaskId>,
     pub tools: BTreeMap<String, ToolMeaning>,
-    /// The session's tokens that have been put down to a task, or to none.
-    tokens_counted: u64,
+    /// By the program's own id for its session, since several may run as one instance.
+    counted: BTreeMap<String, Counted>,
+    /// The reports of usage that the ledger has yet to answer, by their idempotency keys.
+    unsent: BTreeMap<String, Map<String, Value>>,
     has_ended: bool,
 }
 
@@ -48,12 +51,43 @@ struct Involvement {
     has_ended: bool,
     /// It has worked on the task since its usage was last reported.
     is_owed_usage: bool,
-    reported: Usage,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Counted {
+    /// Those that have been put down to a task, or to none.
+    tokens: u64,
+    by_task: BTreeMap<TaskId, Usage>,
 }
 
 impl Memory {
     pub fn has_task(&self) -> bool {
         self.tasks.iter().any(|task| task.held_at.is_some() || task.retests)
+    }
+
+    /// `total` is the whole session's. Its new tokens are shared among the tasks that it has worked on since the last
+    /// report, and its cost, which programs give only as a total, in proportion to the tokens.
+    fn share_out(&mut self, session_id: &str, total: Usage) {
+        let counted = self.counted.entry(session_id.into()).or_default();
+        let new_tokens = total.tokens.saturating_sub(counted.tokens);
+        counted.tokens += new_tokens;
+        let worked_on = self.tasks.iter().filter(|task| task.is_owed_usage).count() as u64;
+        for task in &mut self.tasks {
+            let tokens = if task.is_owed_usage { new_tokens / worked_on } else { 0 };
+            task.is_owed_usage &= new_tokens == 0;
+            let reported = counted.by_task.entry(task.task_id.clone()).or_default();
+            let share = (reported.tokens + tokens) as f64 / counted.tokens.max(1) as f64;
+            let more = Usage { tokens, cost: (total.cost * share - reported.cost).max(0.0) };
+            reported.add(more);
+            if more.tokens > 0 || more.cost >= 1e-6 {
+                let report =
+                    [("task_id", json!(task.task_id)), ("tokens", json!(more.tokens)), ("cost", json!(more.cost))];
+                self.unsent.insert(
+                    crate::new_id("usage"),
+                    report.map(|(name, value)| (name.into(), value)).into_iter().collect(),
+                );
+            }
+        }
     }
 
     fn of(&mut self, id: &TaskId) -> &mut Involvement {
@@ -76,6 +110,11 @@ pub struct Standing {
     pub tasks: Vec<TaskId>,
     /// Those that were taken from it since it last looked, and how.
     pub lost: Vec<(TaskId, &'static str)>,
+}
+
+/// Two in a row can be lost without the lease lapsing.
+pub fn heartbeat_pause(lease_seconds: u32) -> Duration {
+    Duration::from_secs(lease_seconds.min(90).into()) / 3
 }
 
 fn sessions_folder() -> PathBuf {
@@ -226,28 +265,18 @@ impl Session {
         Ok(Standing { view, tasks, lost })
     }
 
-    /// `total` is the whole session's. Its new tokens are shared among the tasks that it has worked on since the last
-    /// report, and its cost, which programs give only as a total, in proportion to the tokens.
-    pub async fn report_usage(&self, total: Usage) {
-        let owed = self.update(|memory| {
-            let new_tokens = total.tokens.saturating_sub(memory.tokens_counted);
-            memory.tokens_counted = total.tokens;
-            let worked_on = memory.tasks.iter().filter(|task| task.is_owed_usage).count() as u64;
-            let mut owed = Vec::new();
-            for task in &mut memory.tasks {
-                let tokens = if task.is_owed_usage { new_tokens / worked_on } else { 0 };
-                task.is_owed_usage &= new_tokens == 0;
-                let share = (task.reported.tokens + tokens) as f64 / total.tokens.max(1) as f64;
-                let more = Usage { tokens, cost: (total.cost * share - task.reported.cost).max(0.0) };
-                task.reported.add(more);
-                if more.tokens > 0 || more.cost >= 1e-6 {
-                    owed.push(json!({"task_id": task.task_id, "tokens": more.tokens, "cost": more.cost}));
-                }
-            }
-            owed
+    /// What the ledger is not there to take is sent the next time.
+    pub async fn report_usage(&self, session_id: &str, total: Usage) {
+        let unsent = self.update(|memory| {
+            memory.share_out(session_id, total);
+            memory.unsent.clone()
         });
-        for usage in owed {
-            let _ = self.client.call::<Value>("usage", usage).await;
+        for (key, arguments) in unsent {
+            let sending = Sending { arguments, upload: None, idempotency_key: Some(key.clone()) };
+            if self.client.send(named("usage"), sending).await.is_err_and(|refusal| refusal.code == Code::Unavailable) {
+                return;
+            }
+            self.update(|memory| memory.unsent.remove(&key));
         }
     }
 }

@@ -67,7 +67,9 @@ pub async fn to_webhook(ledger: Ledger, claimed: Claimed) -> Finished {
 pub async fn to_chat(ledger: Ledger, claimed: Vec<Claimed>) -> Finished {
     let receiver = &claimed[0].receiver;
     let role = receiver.role.as_ref().expect("a chat's subscription has a role");
-    let Ok(standing) = summonses(&ledger, role, &claimed).await else {
+    let standing = summonses(&ledger, role, &claimed).await;
+    let Ok(standing) = standing.inspect_err(|error| tracing::warn!(%error, "a chat's message could not be made"))
+    else {
         return Finished::without_call(&ledger, receiver.subscription_id.clone(), vec![]);
     };
     let (sent, summonses): (Vec<&Claimed>, Vec<Summons>) = standing.into_iter().unzip();

@@ -1,7 +1,7 @@
 //! Follows the feed to keep the search index and the statistics' sums current. A task that changes
 //! several times in a round is read once.
 
-use crate::domain::event::Event;
+use crate::domain::event::{Change, Event};
 use crate::domain::names::TaskId;
 use crate::domain::push_new;
 use crate::domain::record::Record;
@@ -62,10 +62,11 @@ pub async fn round(ledger: &Ledger) -> anyhow::Result<bool> {
     // After the tasks are known, so that it has the move that they are recounted for.
     let ledger_state = store::snapshot::of_keys(&mut db, &[]).await?.ledger;
     let team = ledger.team.at(&mut db, ledger_state.team_revision, ledger_state.asked).await?;
-    let mut round = Round { stale, team, ..Round::default() };
-    while !round.stale.is_empty() {
-        round.index_some(&mut db).await?;
-    }
+    let mut round = Round { team, ..Round::default() };
+    round.index(&mut db, stale.clone()).await?;
+    // A follow-up changes the figures of the task that it follows, and of none further back.
+    let followed = round.followed.drain().filter(|id| stale.binary_search(id).is_err()).collect();
+    round.index(&mut db, followed).await?;
     if has_work {
         store::tallies::apply(&mut db, round.changes).await?;
         store::search::advance(&mut db, reached).await?;
@@ -78,6 +79,8 @@ pub async fn round(ledger: &Ledger) -> anyhow::Result<bool> {
 #[derive(Default)]
 struct Round {
     stale: Vec<TaskId>,
+    /// By the tasks that have been read, now or before an amendment.
+    followed: HashSet<TaskId>,
     team: Arc<Team>,
     tokenizer: Tokenizer,
     changes: Changes,
@@ -110,6 +113,13 @@ impl Reading {
 }
 
 impl Round {
+    async fn index(&mut self, db: &mut PgConnection, ids: Vec<TaskId>) -> anyhow::Result<()> {
+        self.stale = ids;
+        while !self.stale.is_empty() {
+            self.index_some(db).await?;
+        }
+        Ok(())
+    }
     async fn index_some(&mut self, db: &mut PgConnection) -> anyhow::Result<()> {
         let ids = self.stale.split_off(self.stale.len().saturating_sub(TASKS_AT_ONCE));
         let stored = store::search::counted(db, &ids).await?;
@@ -120,6 +130,11 @@ impl Round {
             let id = id.clone();
             let mut reading = Reading::default();
             while let Some((_, event)) = next.take_if(|(own, _)| *own == id) {
+                if let Some(Change::Created(charter) | Change::Amended { charter, .. }) =
+                    event.as_ref().map(|event| &event.change)
+                {
+                    self.followed.extend(charter.terms.follows.clone());
+                }
                 reading.take(event);
                 next = events.try_next().await?;
             }
@@ -149,8 +164,6 @@ impl Round {
             let terms = self.tokenizer.terms(texts());
             self.terms.push(Terms { task_id: task_id.clone(), created_at: task.created_at, terms });
         }
-        // A follow-up changes the figures of the task that it follows, which ended before it and so cannot follow it.
-        task.terms.follows.iter().for_each(|id| push_new(&mut self.stale, id));
         if stored != Some(&counted) {
             stored.iter().for_each(|outdated| self.changes.count(task.created_at, outdated, -1));
             self.changes.count(task.created_at, &counted, 1);

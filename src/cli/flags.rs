@@ -21,6 +21,18 @@ const GROUPS: [(&str, &str); 6] = [
 /// These move files, and have subcommands of their own.
 const WRITTEN_BY_HAND: [&str; 3] = ["report", "attach", "download"];
 
+/// Commas part their items. In any other list a comma may be part of a sentence, a path or a pattern.
+const LISTS_OF_NAMES: [&str; 8] = [
+    "criteria_met",
+    "can_handoff_to",
+    "required_evidence",
+    "required_jobs",
+    "depends_on",
+    "drop_acceptance",
+    "types",
+    "missing",
+];
+
 pub fn add_operations(mut root: Command, wanted: impl Fn(&str) -> bool) -> Command {
     let mut groups = GROUPS
         .map(|(name, about)| Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true));
@@ -136,18 +148,7 @@ fn flag(operation: &Operation, field: &Field) -> Arg {
             "{{{}}}",
             fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
         )),
-        _ if matches!(
-            field.name.as_str(),
-            "criteria_met"
-                | "can_handoff_to"
-                | "required_evidence"
-                | "required_jobs"
-                | "depends_on"
-                | "drop_acceptance"
-                | "types"
-                | "missing"
-        ) =>
-        {
+        _ if LISTS_OF_NAMES.contains(&field.name.as_str()) && matches!(field.shape, Shape::List(..)) => {
             arg.value_delimiter(',').value_name("A,B")
         }
         _ => arg.value_name("TEXT").allow_hyphen_values(true),

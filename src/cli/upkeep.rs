@@ -57,8 +57,11 @@ async fn existing(storage: &Storage) -> Result<(PgConnection, Option<Postgres>)>
 
 impl Backup {
     pub async fn run(self) -> Result<()> {
-        let is_replaceable = std::fs::File::open(&self.file)
-            .map_or(true, |file| file.metadata().is_ok_and(|file| file.len() == 0) || archive::is_backup(file));
+        let is_replaceable = match std::fs::File::open(&self.file) {
+            Ok(file) => file.metadata()?.len() == 0 || archive::is_backup(file),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
+            Err(error) => return Err(error).with_context(|| format!("cannot read {}", self.file.display())),
+        };
         ensure!(is_replaceable, "{} exists and is not a backup, so it is left alone", self.file.display());
         let (mut db, _embedded) = existing(&self.storage).await?;
         // Readable only by its owner, since it holds signing secrets; and in place only once it is whole.

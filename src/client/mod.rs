@@ -6,6 +6,7 @@ pub mod git;
 pub mod paths;
 pub mod render;
 pub mod shown;
+pub mod tee;
 
 use crate::domain::refusal::{Code, Refusal, Result};
 use crate::operations::Operation;
@@ -183,19 +184,13 @@ impl Client {
     }
 
     /// A request with this caller's identity and the trace that it runs in.
-    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+    fn request(&self, method: Method, url: Url) -> RequestBuilder {
         let headers =
             [("taskledger-instance", self.instance.clone()), ("traceparent", std::env::var("TRACEPARENT").ok())];
         let present = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
         present.fold(self.http.request(method, url).bearer_auth(&self.token), |request, (name, value)| {
             request.header(name, value)
         })
-    }
-
-    pub fn url_to<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
-        let mut url = self.url.clone();
-        url.path_segments_mut().expect("http URLs have paths").pop_if_empty().extend(segments);
-        url
     }
 
     fn url_of(&self, operation: &Operation, mut params: Map<String, Value>) -> Result<Url> {
@@ -212,7 +207,8 @@ impl Client {
                 .filter(|value| !matches!(value.as_str(), "" | "." | ".."));
             segments.push(value.ok_or_else(|| Refusal::invalid(format!("`{name}` is required.")))?);
         }
-        let mut url = self.url_to(segments.iter().map(String::as_str));
+        let mut url = self.url.clone();
+        url.path_segments_mut().expect("http URLs have paths").pop_if_empty().extend(segments);
         for (name, value) in params.iter().filter(|(_, value)| !value.is_null()) {
             for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 url.query_pairs_mut().append_pair(name, &scalar(item));

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub const SECRET_VARIABLES: [&str; 2] = ["TASKLEDGER_ADMIN_TOKEN", "TASKLEDGER_DATABASE_URL"];
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 
 pub fn data_folder() -> PathBuf {

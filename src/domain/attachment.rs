@@ -88,6 +88,9 @@ pub struct Used {
 }
 
 impl Used {
+    pub fn less(&self, bytes: u64) -> Used {
+        Used { by_task: self.by_task.saturating_sub(bytes), by_project: self.by_project.saturating_sub(bytes) }
+    }
     pub fn has_room_for(&self, size: u64, project_quota: u64) -> Result<()> {
         let detail = if size > MAX_ATTACHMENT_BYTES {
             return Err(too_large());

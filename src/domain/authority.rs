@@ -105,9 +105,8 @@ pub fn holder_scope(task: &Task, team: &Team) -> Option<Scope> {
 /// What the caller could touch once it accepted the offer made to it.
 pub fn offered_scope(task: &Task, caller: &Caller, team: &Team) -> Option<Scope> {
     let offer = task.offer.as_ref().filter(|offer| offer.to_role == caller.role)?;
-    let role = team.role(&caller.role);
-    let of_task = offer.authority.as_held_or(offer.grants(), &role.default_authority);
-    let own = (of_task.denying(&task.authority.denied_actions), role.scope.closed());
+    let of_task = offer.held_scope(team).denying(&task.authority.denied_actions);
+    let own = (of_task, team.role(&caller.role).scope.closed());
     Some(intersect(&with_users(own, task, caller, team)))
 }
 

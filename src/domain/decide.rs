@@ -1,7 +1,7 @@
 //! The core: one command against one task gives events and a reply.
 
 use super::Time;
-use super::command::{Command, Verb};
+use super::command::Command;
 use super::commands::{self, Draft};
 use super::event::{Change, Event};
 use super::facts::Facts;
@@ -133,18 +133,14 @@ pub fn decide(current: Option<&Task>, request: &Request, caller: &Caller, world:
     let renews =
         outcome.is_ok() && draft.events.is_empty() && draft.task.is_held_by(&caller.seat) && draft.heartbeat().is_ok();
     let keep = outcome.is_ok() || (draft.refusal_is_recorded && !creating);
-    let reply = match outcome {
-        Ok(()) => Ok(draft.answer()),
-        Err(Halt::Refused(mut refusal)) => Err(Halt::Refused(match visible {
-            Some(before) => {
-                let after = if keep { &draft.task } else { before };
-                refusal.changed = after.version != before.version;
-                refusal.about(Summary::of(after, caller, world.team))
-            }
-            None => refusal,
-        })),
-        Err(halt @ (Halt::AskGate(_) | Halt::Redirect(_))) => Err(halt),
-    };
+    let reply = outcome.map(|()| draft.answer()).map_err(|halt| match (halt, visible) {
+        (Halt::Refused(mut refusal), Some(before)) => {
+            let after = if keep { &draft.task } else { before };
+            refusal.changed = after.version != before.version;
+            refusal.about(Summary::of(after, caller, world.team)).into()
+        }
+        (halt, _) => halt,
+    });
     // A heartbeat and a tick change the row (the lease, the next timer) without an event.
     let rewrites = !draft.events.is_empty() || renews || matches!(request.command, Command::Tick);
     if !(keep && rewrites) {
@@ -230,7 +226,7 @@ fn run(draft: &mut Draft, request: &Request) -> Result<(), Halt> {
     if let Some(verb) = request.command.verb() {
         permit::is_not_held_up(task, caller)?;
         claims?;
-        if let (Verb::Retest, Command::Retest(retest)) = (verb, &request.command) {
+        if let Command::Retest(retest) = &request.command {
             draft.refuse_self_review(retest)?;
         }
         let asks_instead = matches!(&request.command, Command::Accept(accept) if accept.question.is_some());

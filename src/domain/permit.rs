@@ -121,9 +121,13 @@ pub fn takes_part(task: &Task, caller: &Caller) -> Check {
     if was_replaced && !caller.is_human() { is_holder(task, caller) } else { Ok(()) }
 }
 
+pub fn is_party_to_talk(caller: &Caller, participants: &[RoleName]) -> bool {
+    caller.is_human() || participants.contains(&caller.role)
+}
+
 pub fn may_talk(task: &Task, caller: &Caller) -> Check {
     let detail = "You may read this task, but only its participants and humans write to it.";
-    require(caller.is_human() || task.has_participant(&caller.role), Code::Forbidden, detail)
+    require(is_party_to_talk(caller, &task.participants), Code::Forbidden, detail)
 }
 
 fn is_owner_side(task: &Task, caller: &Caller) -> Check {

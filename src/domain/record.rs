@@ -5,7 +5,7 @@ use super::Time;
 use super::changes::Changes;
 use super::event::{Change, Event};
 use super::evidence::commit_of;
-use super::names::{RoleName, TaskId};
+use super::names::{Project, RoleName, TaskId};
 use super::packet::Artifact;
 use super::task::{Offer, Submission, Task};
 use schemars::JsonSchema;
@@ -195,6 +195,9 @@ pub struct Handoff {
     pub outcome_reason: Option<String>,
     /// The packet fields that were found lacking.
     pub missing: Vec<String>,
+    /// The event that last changed it.
+    #[serde(skip)]
+    pub changed_seq: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -239,6 +242,9 @@ pub struct Action {
     pub detail: Option<String>,
     /// The event that last changed it.
     pub seq: u32,
+    /// The project in which it must happen once, if not only in its task.
+    #[serde(skip)]
+    pub project: Option<Project>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
@@ -322,10 +328,10 @@ impl Record {
                 self.add_handoff(event, owner.as_ref().unwrap_or(&event.actor), offer, reason)
             }
             Change::Reassigned { offer, reason, owner } => self.add_handoff(event, owner, offer, reason),
-            Change::Accepted { .. } => self.settle_offer(HandoffStatus::Accepted, None, &[]),
-            Change::Declined(no) => self.settle_offer(HandoffStatus::Declined, Some(&no.reason), &no.missing),
-            Change::Withdrawn(no) => self.settle_offer(HandoffStatus::Withdrawn, Some(&no.reason), &no.missing),
-            Change::Canceled { .. } => self.settle_offer(HandoffStatus::Superseded, None, &[]),
+            Change::Accepted { .. } => self.settle_offer(seq, HandoffStatus::Accepted, None, &[]),
+            Change::Declined(no) => self.settle_offer(seq, HandoffStatus::Declined, Some(&no.reason), &no.missing),
+            Change::Withdrawn(no) => self.settle_offer(seq, HandoffStatus::Withdrawn, Some(&no.reason), &no.missing),
+            Change::Canceled { .. } => self.settle_offer(seq, HandoffStatus::Superseded, None, &[]),
             Change::Asked(pause) => self.exchanges.push(Exchange {
                 seq,
                 asked_by: event.actor.clone(),
@@ -348,7 +354,7 @@ impl Record {
                 self.submitted_commits.extend(result.commits())
             }
             Change::RetestFailed { reason, .. } => self.failed_retests.push(remark(reason)),
-            Change::ActionBegun { key, description, .. } => {
+            Change::ActionBegun { key, description, project } => {
                 self.actions.retain(|action| action.key != *key);
                 self.actions.push(Action {
                     key: key.clone(),
@@ -357,6 +363,7 @@ impl Record {
                     outcome: Outcome::Unknown,
                     detail: None,
                     seq,
+                    project: project.clone(),
                 });
             }
             Change::ActionFinished { key, outcome, detail, .. } => {
@@ -394,7 +401,7 @@ impl Record {
     }
 
     fn add_handoff(&mut self, event: &Event, from_role: &RoleName, offer: &Offer, reason: &Option<String>) {
-        self.settle_offer(HandoffStatus::Superseded, None, &[]);
+        self.settle_offer(event.seq, HandoffStatus::Superseded, None, &[]);
         self.handoffs.push(Handoff {
             handoff_id: offer.handoff_id.clone(),
             seq: event.seq,
@@ -405,11 +412,13 @@ impl Record {
             status: HandoffStatus::Offered,
             outcome_reason: None,
             missing: vec![],
+            changed_seq: event.seq,
         });
     }
 
-    fn settle_offer(&mut self, status: HandoffStatus, reason: Option<&String>, missing: &[String]) {
+    fn settle_offer(&mut self, seq: u32, status: HandoffStatus, reason: Option<&String>, missing: &[String]) {
         if let Some(handoff) = self.handoffs.last_mut().filter(|handoff| handoff.status == HandoffStatus::Offered) {
+            handoff.changed_seq = seq;
             handoff.status = status;
             handoff.outcome_reason = reason.cloned();
             handoff.missing = missing.to_vec();

@@ -34,12 +34,7 @@ impl Scope {
         Self::from_parts(self.allowances().map(|list| Some(list.clone().unwrap_or_default())), &self.denied_actions)
     }
 
-    /// A task's scope as a role holds it: only the denials, unless the allowances were granted to that role.
-    pub fn as_held(&self, granted: bool) -> Scope {
-        if granted { self.closed() } else { self.only_denials().closed() }
-    }
-
-    /// The same for a role with a `default` authority, which stands in where the task gives the role no allowances.
+    /// A task's scope as a role holds it. Its `default` authority stands in where the task grants it no allowances.
     pub fn as_held_or(&self, granted: bool, default: &Scope) -> Scope {
         let is_stated = granted && self.allowances().iter().any(|list| list.is_some());
         if is_stated { self.closed() } else { default.closed().denying(&self.denied_actions) }
@@ -107,7 +102,7 @@ impl Scope {
     pub fn cut_to(&self, stated: &Scope) -> Scope {
         let cut = self.narrowed_by(&stated.closed());
         // With no place left, its tools would need none to be named.
-        if self.lists_places() && !cut.lists_places() { cut.only_denials() } else { cut }
+        if self.lists_places() && !cut.lists_places() { cut.only_denials().closed() } else { cut }
     }
 
     pub fn lists_places(&self) -> bool {

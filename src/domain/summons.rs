@@ -66,8 +66,7 @@ impl Summons {
             FLAGGING_EVENT => {
                 let Flag { code, detail, .. } =
                     task.attention.iter().find(|flag| flag.seq == prompt.seq && flag.to_role == *role)?;
-                let advice = code.remedy().split_once(". ").map_or(code.remedy(), |(_, advice)| advice);
-                (code.title().to_owned(), Some(unmarked(detail)), unmarked(advice))
+                (code.title().to_owned(), Some(unmarked(detail)), unmarked(code.remedy().advice))
             }
             _ => {
                 let (turn, _) = task.turn().filter(|(_, awaited)| *awaited == role)?;

@@ -5,7 +5,7 @@ use super::names::{RoleName, TaskId};
 use super::packet::{Artifact, Sentiment};
 use super::record::{EntryCounts, Kind};
 use super::scope::Scope;
-use super::team::{CI, Caller, Role, Seat};
+use super::team::{CI, Caller, Role, Seat, Team};
 use super::terms::{Term, Terms};
 use super::{Time, is_default};
 use chrono::serde::{ts_microseconds, ts_microseconds_option};
@@ -259,6 +259,11 @@ impl Offer {
     /// Whether accepting it brings its allowances with it.
     pub fn grants(&self) -> bool {
         self.authority_written_by.as_ref() != Some(&self.to_role)
+    }
+
+    /// The task's layer of its receiver's authority, once it accepts.
+    pub fn held_scope(&self, team: &Team) -> Scope {
+        self.authority.as_held_or(self.grants(), &team.role(&self.to_role).default_authority)
     }
 }
 
@@ -533,11 +538,6 @@ impl Task {
     /// The task's layer of its owner's authority, which is `owner`'s default where the task gives it none.
     pub fn held_scope(&self, owner: &Role) -> Scope {
         self.authority.as_held_or(self.granted, &owner.default_authority)
-    }
-
-    /// What the task itself gives its owner.
-    pub fn owner_scope(&self) -> Scope {
-        self.authority.as_held(self.granted)
     }
 
     pub fn criteria_ids(&self) -> impl Iterator<Item = String> {

@@ -55,7 +55,7 @@ pub struct Role {
     pub default_authority: Scope,
     /// Its authority while it retests.
     pub retest_scope: Scope,
-    /// The CI jobs that must pass for each commit that it submits, unless the task lists its own.
+    /// The CI jobs that its results with commits must pass, unless the task lists its own.
     #[schemars(with = "Vec<super::text::Line>", length(max = 64))]
     pub required_jobs: Vec<String>,
     /// Opens each of its context packs.
@@ -190,7 +190,7 @@ pub struct Team {
 }
 
 impl Team {
-    /// A role that tasks name cannot be deleted, so the defaults serve only [`LEDGER`] and [`CI`].
+    /// A name that is no role's, such as [`LEDGER`] or [`CI`], gets the defaults.
     pub fn role(&self, name: &RoleName) -> &Role {
         static DEFAULTS: LazyLock<Role> = LazyLock::new(Role::default);
         self.roles.get(name).unwrap_or(&DEFAULTS)

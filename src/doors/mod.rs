@@ -1,4 +1,4 @@
-//! The ways in. A door translates, and holds no rule: it reaches the ledger only by invoking operations.
+//! The ways in. A door translates, and holds no rule: it reaches tasks and the team only by invoking operations.
 
 pub mod a2a;
 pub mod board;

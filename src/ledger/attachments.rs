@@ -37,7 +37,10 @@ pub async fn attach(
     let used = {
         let mut db = ledger.reader().await?;
         store::attachments::begin(&mut db, &id, task_id, &project, empty.at).await?;
-        store::attachments::used(&mut db, task_id, &project).await?
+        // It may turn out to be one of these again, which takes no more room.
+        let namesakes = store::attachments::of_task(&mut db, task_id).await?.into_iter();
+        let largest = namesakes.filter(|old| old.name == empty.name).map(|old| old.size).max();
+        store::attachments::used(&mut db, task_id, &project).await?.less(largest.unwrap_or(0))
     };
     let storing = async {
         let received = receive(ledger, call.take_upload(), empty, &used).await?;

@@ -30,6 +30,8 @@ use std::time::Duration;
 
 const INDEX_PATIENCE: Duration = Duration::from_secs(10);
 const ERASED_AT_ONCE: i64 = 200;
+/// Each round of retention reads a day's replies, so tasks that are due wait this long for company.
+const RETENTION_GATHERS: TimeDelta = TimeDelta::minutes(10);
 
 /// A task and its heirs, locked.
 struct Family<'a> {
@@ -49,7 +51,7 @@ impl<'a> Family<'a> {
         // Only a task that is locked is sure to gain no more.
         loop {
             store::tasks::lock(db, &Vec::from_iter(&ids)).await?;
-            let heirs = store::removal::heirs(db, id).await?;
+            let heirs = store::links::heirs(db, id).await?;
             if heirs.len() < ids.len() {
                 break;
             }
@@ -68,14 +70,15 @@ impl<'a> Family<'a> {
         })
     }
 
-    fn projects_of(&self, task: &Task) -> BTreeSet<&Project> {
-        self.team.projects_of(&task.participants)
+    /// The projects whose reports count for the task. `None` stands for the admin, whose reports count for all.
+    fn posters_for(&self, task: &Task) -> BTreeSet<Option<&Project>> {
+        self.team.projects_of(&task.participants).into_iter().map(Some).chain([None]).collect()
     }
 
     /// The commits that a history names, and what they were merged as.
     async fn commits(&self, db: &mut PgConnection, task: &Task, events: &[Event]) -> Result<BTreeSet<String>> {
         let named: Vec<_> = events.iter().flat_map(Event::commits).collect();
-        let evidence = store::evidence::load(db, Some(&self.projects_of(task)), &named, &[]).await?;
+        let evidence = store::evidence::load(db, Some(&self.team.projects_of(&task.participants)), &named, &[]).await?;
         Ok(evidence.lineage(&named).into_iter().collect())
     }
 
@@ -88,13 +91,13 @@ impl<'a> Family<'a> {
         also: Option<String>,
         redactor: &mut Redactor,
     ) -> Result<Vec<String>> {
-        let projects = Vec::from_iter(self.projects_of(task));
+        let projects = Vec::from_iter(self.posters_for(task));
         let mut ids = Vec::new();
         for commit in self.commits(db, task, events).await? {
             ids.extend(store::removal::reword_reports(db, &commit, &projects, redactor).await?);
         }
         if let Some(commit) = also {
-            let own = self.team.bound_of(&self.actor.role).map_or(projects, |project| vec![project]);
+            let own = self.team.bound_of(&self.actor.role).map_or(projects, |project| vec![Some(project), None]);
             ids.extend(store::removal::reword_reports(db, &commit, &own, redactor).await?);
         }
         Ok(ids)
@@ -136,8 +139,8 @@ pub async fn redact(
     redactor.clone().edit(&mut reason);
     let mut actor = actor.clone();
     actor.seat.instance.reword(&mut redactor.clone());
-    // Files come first, so that the history can say that something was redacted when it was only in one.
-    let in_files = redact_files(ledger, &actor, id, &mut redactor).await?;
+    // Files are searched first and changed last, so that the history tells of a text that was only in one.
+    let files = files_with_text(ledger, &actor, id, &mut redactor).await?;
     let mut connection = ledger.reader().await?;
     let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
     let family = Family::lock(ledger, &mut db, id, &actor).await?;
@@ -148,27 +151,36 @@ pub async fn redact(
         let events = history(&mut db, &task.id).await?;
         let count = redactor.replaced;
         let is_seen = actor.visibility.admits(task);
+        let is_follow_up = task.terms.follows.is_some();
+        // A reply has its task's goal, which a follow-up copies.
+        subjects.extend((is_seen || is_follow_up).then(|| task.id.to_string()));
         let edited = if is_seen {
             let also = commit.as_deref().and_then(hash_in).filter(|_| task.id == *id);
             subjects.extend(family.redact_reports(&mut db, task, &events, also, &mut redactor).await?);
-            subjects.push(task.id.to_string());
             Edited::of(events, |event| {
                 found.sources.extend(sources_in(event, &redactor).filter(|_| task.id == *id));
                 event.reword(&mut redactor);
             })
         } else {
             let mut uncounted = redactor.clone();
-            Edited::of(events, |event| removal::redact_copies(event, &mut uncounted, task.terms.follows.is_some()))
+            Edited::of(events, |event| removal::redact_copies(event, &mut uncounted, is_follow_up))
         };
-        if edited.differs() || redactor.replaced > count || in_files.contains(&task.id) {
+        if edited.differs() || redactor.replaced > count || files.iter().any(|file| file.task_id == task.id) {
             family.store(&mut db, row, edited, Change::Redacted { reason: reason.clone() }).await?;
             found.tasks.extend(is_seen.then(|| task.id.clone()));
         }
     }
     db.commit().await?;
-    drop(connection);
+    ledger.signals.committed.send_modify(|count| *count += 1);
     found.replaced = redactor.replaced;
-    finish(ledger, &subjects, &mut redactor).await?;
+    for file in &files {
+        redact_file(&mut connection, &file.id, &mut redactor).await?;
+    }
+    let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
+    store::removal::reword_replies(&mut db, &subjects, &mut redactor).await?;
+    db.commit().await?;
+    drop(connection);
+    await_index(ledger).await;
     Ok(found)
 }
 
@@ -183,27 +195,28 @@ fn sources_in(event: &Event, redactor: &Redactor) -> impl Iterator<Item = TaskId
     })
 }
 
-/// Gives the tasks whose files had the text.
-async fn redact_files(
+/// Changes none of them, but `redactor` counts the places.
+async fn files_with_text(
     ledger: &Ledger,
     actor: &Caller,
     id: &TaskId,
     redactor: &mut Redactor,
-) -> Result<BTreeSet<TaskId>> {
+) -> Result<Vec<Attachment>> {
     let mut db = ledger.reader().await?;
     let own = store::tasks::get(&mut db, &actor.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))?;
-    let heirs = store::removal::heirs(&mut db, id).await?;
+    let heirs = store::links::heirs(&mut db, id).await?;
     let mut tasks = store::tasks::get_many(&mut db, &actor.visibility, &heirs).await?;
     tasks.push(own.into_task());
-    let mut changed = BTreeSet::new();
+    let mut files = Vec::new();
     for task in tasks {
-        let count = redactor.replaced;
         for file in store::attachments::of_task(&mut db, &task.id).await? {
-            redact_file(&mut db, &file.id, redactor).await?;
+            let count = redactor.replaced;
+            redactor.edit_file(&mut store::attachments::whole(&mut db, &file.id).await?, file.is_text());
+            redactor.edit(&mut file.name.clone());
+            files.extend((redactor.replaced > count).then_some(file));
         }
-        changed.extend((redactor.replaced > count).then_some(task.id));
     }
-    Ok(changed)
+    Ok(files)
 }
 
 async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Redactor) -> Result<()> {
@@ -230,29 +243,31 @@ async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Red
 }
 
 pub async fn erase(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
-    let subjects = erase_task(ledger, actor, id).await?;
-    finish(ledger, &subjects, &mut Eraser).await
+    erase_task(ledger, actor, id).await?;
+    finish_erasing(ledger).await
 }
 
-/// Gives the ids of the task and of the reports that were erased.
-async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<String>> {
+/// Leaves the stored replies to [`finish_erasing`].
+async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
     let mut connection = ledger.reader().await?;
     let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
     let family = Family::lock(ledger, &mut db, id, actor).await?;
     let (own, heirs) = family.rows.split_first().expect("it was found");
     permit::may_erase(&own.task)?;
-    let mut subjects = vec![id.to_string()];
     if own.task.erased {
-        return Ok(subjects);
+        return Ok(());
     }
+    let mut subjects = vec![id.to_string()];
     let mut originals = Originals::default();
     let events = history(&mut db, id).await?;
     let commits = family.commits(&mut db, &own.task, &events).await?;
     family.store(&mut db, own, Edited::of(events, |event| originals.take_from(event)), Change::Erased).await?;
     for row in heirs {
         let events = history(&mut db, &row.task.id).await?;
-        let edited = Edited::of(events, |event| originals.erase_copies(event, row.task.terms.follows.is_some()));
+        let is_follow_up = row.task.terms.follows.is_some();
+        let edited = Edited::of(events, |event| originals.erase_copies(event, is_follow_up));
         if edited.differs() {
+            subjects.extend(is_follow_up.then(|| row.task.id.to_string()));
             let reason = "A task that it copied from was erased.".into();
             family.store(&mut db, row, edited, Change::Redacted { reason }).await?;
         }
@@ -260,28 +275,33 @@ async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<Vec<
     for commit in commits {
         let naming = store::evidence::tasks_naming(&mut db, &commit).await?;
         let others = store::tasks::get_many(&mut db, &Visibility::All, &naming).await?;
-        let mut projects = Vec::from_iter(family.projects_of(&own.task));
-        projects.retain(|project| !others.iter().any(|other| family.projects_of(other).contains(project)));
-        if !projects.is_empty() {
-            subjects.extend(store::removal::reword_reports(&mut db, &commit, &projects, &mut Eraser).await?);
-        }
+        let mut posters = Vec::from_iter(family.posters_for(&own.task));
+        posters.retain(|poster| !others.iter().any(|other| family.posters_for(other).contains(poster)));
+        subjects.extend(store::removal::reword_reports(&mut db, &commit, &posters, &mut Eraser).await?);
     }
     store::attachments::delete_of_task(&mut db, id).await?;
+    store::removal::owe_erasure(&mut db, &subjects).await?;
     db.commit().await?;
-    Ok(subjects)
+    ledger.signals.committed.send_modify(|count| *count += 1);
+    Ok(())
 }
 
-/// Returns once stored replies, search and statistics have followed.
-async fn finish(ledger: &Ledger, subjects: &[String], editor: &mut (impl Editor + Send)) -> Result<()> {
-    ledger.signals.committed.send_modify(|count| *count += 1);
+/// Erases the stored replies that any erasure has left, whether it is this one or one that failed.
+async fn finish_erasing(ledger: &Ledger) -> Result<()> {
     let mut connection = ledger.reader().await?;
     let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
-    store::removal::reword_replies(&mut db, subjects, editor).await?;
+    let subjects = store::removal::take_owed_erasures(&mut db).await?;
+    store::removal::reword_replies(&mut db, &subjects, &mut Eraser).await?;
     db.commit().await?;
     drop(connection);
+    await_index(ledger).await;
+    Ok(())
+}
+
+/// So that search and statistics have followed.
+async fn await_index(ledger: &Ledger) {
     crate::heavy::give_back_turn();
     ledger.signals.index_is_current(INDEX_PATIENCE).await;
-    Ok(())
 }
 
 /// Erases one batch of the tasks that ended longer ago than the retention.
@@ -289,16 +309,17 @@ pub async fn retire(ledger: &Ledger) -> Result<()> {
     let Some(retention) = ledger.settings.retention else { return Ok(()) };
     let limit = ledger.now() - retention;
     let due = store::removal::ended_before(&mut *ledger.worker().await?, limit, ERASED_AT_ONCE).await?;
-    let mut subjects = Vec::new();
-    for id in &due {
+    if due.first().is_none_or(|(_, since)| limit - *since < RETENTION_GATHERS) {
+        return Ok(());
+    }
+    for (id, _) in &due {
         match erase_task(ledger, &Caller::ledger(), id).await {
-            Ok(erased) => subjects.extend(erased),
             // A damaged row has been logged, and must not hold the others up.
             Err(refusal) if refusal.code == Code::Internal => {
                 store::removal::put_off(&mut *ledger.worker().await?, id, limit + TimeDelta::days(1)).await?
             }
-            Err(refusal) => return Err(refusal),
+            outcome => outcome?,
         }
     }
-    if subjects.is_empty() { Ok(()) } else { finish(ledger, &subjects, &mut Eraser).await }
+    finish_erasing(ledger).await
 }

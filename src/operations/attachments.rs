@@ -47,7 +47,7 @@ async fn find(reading: &Reading, task_id: &TaskId, path: &AttachmentPath) -> Res
     visible_task(&mut db, reading.caller(), task_id).await?;
     match store::attachments::get(&mut db, id).await? {
         Some(own) if own.task_id == *task_id => Ok(own),
-        Some(shared) if store::removal::heirs(&mut db, &shared.task_id).await?.contains(task_id) => {
+        Some(shared) if store::links::heirs(&mut db, &shared.task_id).await?.contains(task_id) => {
             let is_seen = store::tasks::get(&mut db, &reading.caller().visibility, &shared.task_id).await?.is_some();
             Ok(if is_seen { shared } else { Attachment { task_id: HIDDEN.into(), ..shared } })
         }

@@ -8,6 +8,7 @@ mod context;
 mod deliveries;
 mod evidence;
 pub mod feed;
+mod inbox;
 mod notes;
 mod paging;
 mod reads;
@@ -28,6 +29,7 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         commands::rows,
         claim::rows,
         notes::rows,
+        inbox::rows,
         feed::rows,
         reads::rows,
         attachments::rows,

@@ -20,7 +20,7 @@ use crate::store::tasks::Visible;
 use sqlx::PgConnection;
 
 const CHANGES_LOOKED_AT: i64 = 10_000;
-const HELD_TASKS_SHOWN: usize = 200;
+const OWN_TASKS_SHOWN: usize = 200;
 const SESSION_TASKS_SHOWN: u32 = 5000;
 
 pub(super) fn rows() -> Vec<Operation> {
@@ -269,15 +269,15 @@ async fn me(reading: Reading, _: Nothing, _: Nothing) -> Result<Me> {
     let caller = reading.caller();
     let team = reading.team().await?;
     let role = team.role(&caller.role).clone();
-    let limit = HELD_TASKS_SHOWN as u32 + 1;
+    let limit = OWN_TASKS_SHOWN as u32 + 1;
     let mut db = reading.db().await?;
     let mut rows = store::listing::held_by(&mut db, caller, false, limit).await?;
     let mut of_role = store::listing::owned_by(&mut db, &caller.visibility, &caller.role, limit).await?;
     of_role.retain(|row| !rows.iter().any(|held| held.id == row.id));
     rows.extend(of_role);
-    let tasks = rows.iter().take(HELD_TASKS_SHOWN).filter_map(|row| row.task.as_ref());
+    let tasks = rows.iter().take(OWN_TASKS_SHOWN).filter_map(|row| row.task.as_ref());
     Ok(Me {
-        more_tasks: rows.len() > HELD_TASKS_SHOWN,
+        more_tasks: rows.len() > OWN_TASKS_SHOWN,
         tasks: tasks.map(|task| Summary::of(task, caller, &team)).collect(),
         can_handoff_to: team.targets_of(&caller.role).cloned().collect(),
         project: role.project().clone(),

@@ -1,6 +1,6 @@
 //! Statistics.
 
-use super::paging::page_of_all;
+use super::paging::{decode, page_of_all};
 use super::prelude::*;
 use crate::domain::Time;
 use crate::domain::stats::{Figures, Period, TOTAL};
@@ -49,9 +49,10 @@ async fn stats(reading: Reading, StatsQuery { since, group_by, paging }: StatsQu
     }
     reading.signals().index_is_current(CATCH_UP).await;
     let mut db = reading.db().await?;
+    let visibility = &reading.caller().visibility;
+    let (from, after) = (since.unwrap_or_default(), decode(paging.cursor.as_ref())?);
     let mut sums =
-        store::tallies::sums(&mut db, &reading.caller().visibility, group_by.as_deref(), since.unwrap_or_default())
-            .await?;
+        store::tallies::sums(&mut db, visibility, group_by.as_deref(), from, after, paging.size() + 1).await?;
     let total = Figures::of(&sums.remove(&(TOTAL.into(), String::new())).unwrap_or_default());
     let groups =
         page_of_all(sums.into_iter().filter(|(_, tally)| !tally.is_empty()).collect(), &paging, |((_, group), _)| {

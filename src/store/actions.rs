@@ -21,21 +21,15 @@ pub(super) fn may_differ(change: &TaskChange) -> bool {
 pub(super) async fn sync(db: &mut PgConnection, change: &TaskChange) -> Result<()> {
     let begin = "insert into taskledger.shared_action (key_sha256, task_id, outcome, project) values ($1, $2, $3, $4)
         on conflict (key_sha256, project) do update set task_id = $2, outcome = $3";
-    let settle = "update taskledger.shared_action set outcome = $3 where key_sha256 = $1 and task_id = $2";
-    let settle_anothers = "update taskledger.shared_action set outcome = $3
-        where key_sha256 = $1 and task_id <> $2 and project = $4 and outcome <> 'done'";
+    let settle = "update taskledger.shared_action set outcome = $3
+        where key_sha256 = $1 and (task_id = $2 or project = $4) and outcome <> 'done'";
     for (event, _) in &change.events {
         let on = |sql: &'static str, key: &str, outcome: Outcome| {
             sqlx::query(sql).bind(hashed(key)).bind(&event.task_id).bind(outcome.to_string())
         };
         let query = match &event.change {
             Change::ActionBegun { key, project: Some(project), .. } => on(begin, key, Outcome::Unknown).bind(project),
-            // Another try of a shared action that failed is shared too, however it was asked for.
-            Change::ActionBegun { key, .. } => on(settle, key, Outcome::Unknown),
-            Change::ActionFinished { key, outcome, project: Some(project), .. } => {
-                on(settle_anothers, key, *outcome).bind(project)
-            }
-            Change::ActionFinished { key, outcome, .. } => on(settle, key, *outcome),
+            Change::ActionFinished { key, outcome, project, .. } => on(settle, key, *outcome).bind(project),
             _ => continue,
         };
         query.execute(&mut *db).await?;

@@ -21,8 +21,15 @@ pub async fn add_piece(db: &mut PgConnection, id: &str, number: i32, bytes: &[u8
 
 /// Makes the pieces a file, or brings its description up to date.
 pub async fn describe(db: &mut PgConnection, attachment: &Attachment) -> Result<()> {
-    let query = sqlx::query("update taskledger.attachment set size = $2, doc = $3 where id = $1").bind(&attachment.id);
-    query.bind(attachment.size as i64).bind(to_json(attachment)).execute(db).await.map(drop)
+    let query = sqlx::query("update taskledger.attachment set size = $2, sha256 = $3, doc = $4 where id = $1");
+    query
+        .bind(&attachment.id)
+        .bind(attachment.size as i64)
+        .bind(&attachment.sha256)
+        .bind(to_json(attachment))
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 pub async fn used(db: &mut PgConnection, task_id: &TaskId, project: &Project) -> Result<Used> {
@@ -47,7 +54,7 @@ pub async fn get(db: &mut PgConnection, id: &str) -> Result<Option<Attachment>> 
 /// `None` past the end, and if the file has been redacted or erased since `attachment` was read.
 pub async fn piece(db: &mut PgConnection, attachment: &Attachment, number: i32) -> Result<Option<Vec<u8>>> {
     let sql = "select bytes from taskledger.attachment_piece where attachment_id = $1 and number = $2
-        and (select strpos(doc, $3) > 0 from taskledger.attachment where id = $1)";
+        and (select sha256 = $3 from taskledger.attachment where id = $1)";
     sqlx::query_scalar(sql).bind(&attachment.id).bind(number).bind(&attachment.sha256).fetch_optional(db).await
 }
 

@@ -129,7 +129,7 @@ pub fn begin_statement(exclusion: Exclusion) -> AssertSqlSafe<String> {
     ))
 }
 
-/// Every write is made in one of these, but for a batch of commands that takes one statement.
+/// For every write that takes more than one statement.
 pub async fn begin(connection: &mut PgConnection, exclusion: Exclusion) -> Result<PgTransaction<'_>> {
     connection.begin_with(begin_statement(exclusion)).await
 }

@@ -172,6 +172,7 @@ pub async fn discard(db: &mut PgConnection, ids: &[String]) -> Result<()> {
 }
 
 /// Each takes the place of any reminder that its task and its subscription have waiting.
+/// Here and below, `|| ''` keeps the planner on the index by task.
 pub async fn remind(db: &mut PgConnection, reminders: &[Reminder]) -> Result<()> {
     let sql = "with told as (
             select d.*, due_at from unnest($1::text[], $2::timestamptz[]) r(id, due_at),
@@ -196,7 +197,7 @@ pub async fn remind(db: &mut PgConnection, reminders: &[Reminder]) -> Result<()>
 pub async fn remind_of_standing(db: &mut PgConnection, subscription_id: &str, due_at: Time) -> Result<()> {
     let sql = "with untold as materialized (
             select t.id from taskledger.subscription s join taskledger.task t on t.waiting_on = s.role and t.state = 'BLOCKED'
-            where s.id = $1 and format <> $3 and not exists (
+            where s.id = $1 and format <> $3 and ('escalated' = any(s.types)) is not false and not exists (
                 select from taskledger.delivery where task_id = t.id and subscription_id || '' = s.id and status || '' = 'pending'
             )
         )

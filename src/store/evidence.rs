@@ -127,7 +127,8 @@ pub async fn add_report(
     let sql = "with replaced as (
             delete from taskledger.report where commit_prefix = $1 and key = $3 and is_open and project is not distinct from $6
         )
-        insert into taskledger.report (commit_prefix, doc, key, is_open, lost_at, project) values ($1, $2, $3, $4, $5, $6)";
+        insert into taskledger.report (commit_prefix, doc, key, is_open, lost_at, project, is_untraced)
+        values ($1, $2, $3, $4, $5, $6, exists (select from taskledger.traced))";
     let query = sqlx::query(sql).bind(commit_prefix(&report.commit)).bind(to_json(report));
     query.bind(key).bind(report.is_open()).bind(report.lost_at()).bind(project).execute(db).await.map(drop)
 }
@@ -152,7 +153,8 @@ pub async fn lose_silent_jobs(db: &mut PgConnection, now: Time, limit: i64) -> R
 }
 
 pub async fn add_deployment(db: &mut PgConnection, project: Option<&Project>, deployment: &Deployment) -> Result<()> {
-    let sql = "insert into taskledger.deployment (project, commit_prefix, ref_sha256, doc) values ($1, $2, $3, $4)";
+    let sql = "insert into taskledger.deployment (project, commit_prefix, ref_sha256, doc, is_untraced)
+        values ($1, $2, $3, $4, exists (select from taskledger.traced))";
     let query = sqlx::query(sql).bind(project);
     let place = Sha256::digest(&deployment.reference).to_vec();
     query.bind(commit_prefix(&deployment.commit)).bind(place).bind(to_json(deployment)).execute(db).await.map(drop)

@@ -86,3 +86,14 @@ pub async fn levels_below(db: &mut PgConnection, id: &TaskId) -> Result<u32> {
         ) select coalesce(max(level), 0) from down";
     Ok(sqlx::query_scalar::<_, i32>(sql).bind(id).fetch_one(db).await? as u32)
 }
+
+/// Every task that is or has been a child or a follow-up of this one, or of one of those.
+pub async fn heirs(db: &mut PgConnection, id: &TaskId) -> Result<Vec<TaskId>> {
+    let sql = "with recursive family(id) as (
+            select $1::text collate \"C\"
+            union select task_id from family, lateral (
+                select task_id from taskledger.tag where tag between $2 || id || '#' and $2 || id || '#~' offset 0
+            ) heir
+        ) select id from family where id <> $1";
+    sqlx::query_scalar(sql).bind(id).bind(super::tags::HEIR_PREFIX).fetch_all(db).await
+}

@@ -15,20 +15,10 @@ use serde::de::DeserializeOwned;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-/// Every task that is or has been a child or a follow-up of this one, or of one of those.
-pub async fn heirs(db: &mut PgConnection, id: &TaskId) -> Result<Vec<TaskId>> {
-    let sql = "with recursive family(id) as (
-            select $1::text collate \"C\"
-            union select task_id from family, lateral (
-                select task_id from taskledger.tag where tag between $2 || id || '#' and $2 || id || '#~' offset 0
-            ) heir
-        ) select id from family where id <> $1";
-    sqlx::query_scalar(sql).bind(id).bind(tags::HEIR_PREFIX).fetch_all(db).await
-}
-
-pub async fn ended_before(db: &mut PgConnection, moment: Time, limit: i64) -> Result<Vec<TaskId>> {
-    let sql = "select id from taskledger.task where kept_since < $1 order by kept_since limit $2";
-    sqlx::query_scalar(sql).bind(moment).bind(limit).fetch_all(db).await
+/// Each with when it ended, oldest first.
+pub async fn ended_before(db: &mut PgConnection, moment: Time, limit: i64) -> Result<Vec<(TaskId, Time)>> {
+    let sql = "select id, kept_since from taskledger.task where kept_since < $1 order by kept_since limit $2";
+    sqlx::query_as(sql).bind(moment).bind(limit).fetch_all(db).await
 }
 
 /// Puts a task that cannot be erased behind those that can.
@@ -101,14 +91,14 @@ fn edited<T: Worded + Serialize + DeserializeOwned>(doc: &str, editor: &mut dyn 
     Some(to_json(&value)).filter(|after| *after != before)
 }
 
-/// Edits the reports of a commit that count for these projects. Gives their ids, changed or not.
+/// Edits the reports of a commit that these projects posted, where `None` is the admin. Gives their ids, changed or not.
 pub async fn reword_reports(
     db: &mut PgConnection,
     commit: &str,
-    projects: &[&Project],
+    projects: &[Option<&Project>],
     editor: &mut (impl Editor + Send),
 ) -> Result<Vec<String>> {
-    let sql = "select number, doc from taskledger.report where commit_prefix = $1 and (project = any($2)) is not false
+    let sql = "select number, doc from taskledger.report where commit_prefix = $1 and array_position($2, project) > 0
         order by number + 0 for update";
     let rows: Vec<(i64, String)> =
         sqlx::query_as(sql).bind(commit_prefix(commit)).bind(projects).fetch_all(&mut *db).await?;
@@ -121,6 +111,16 @@ pub async fn reword_reports(
         }
     }
     Ok(ids)
+}
+
+/// Notes tasks and reports whose stored replies are yet to be erased.
+pub async fn owe_erasure(db: &mut PgConnection, ids: &[String]) -> Result<()> {
+    let query = sqlx::query("insert into taskledger.owed_erasure select unnest($1::text[])");
+    query.bind(ids).execute(db).await.map(drop)
+}
+
+pub async fn take_owed_erasures(db: &mut PgConnection) -> Result<Vec<String>> {
+    sqlx::query_scalar("delete from taskledger.owed_erasure returning subject").fetch_all(db).await
 }
 
 /// Edits the stored replies about these tasks and reports, each of which starts with its id. It reads a day's replies,

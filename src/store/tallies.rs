@@ -107,13 +107,16 @@ pub async fn followed(db: &mut PgConnection, task_ids: &[TaskId]) -> Result<Hash
     Ok(sqlx::query_scalar(sql).bind(task_ids).bind(tags::FOLLOWS_PREFIX).fetch_all(db).await?.into_iter().collect())
 }
 
-/// The sums over the tasks created at or after `since`, by grouping and group: the total, and those of `group_by`. They
-/// come from whole days, then the minutes before the first of those, then the tasks before the first of those.
+/// The sums over the tasks created at or after `since`, by grouping and group: the total, and those of `group_by`, of
+/// which only the first `limit` groups past `after` are sure to be there and whole.
+/// They come from whole days, then the minutes before the first of those, then the tasks before the first of those.
 pub async fn sums(
     db: &mut PgConnection,
     visibility: &Visibility,
     group_by: Option<&str>,
     since: Time,
+    after: Option<String>,
+    limit: u32,
 ) -> Result<BTreeMap<(String, String), Tally>> {
     let groupings: Vec<&str> = group_by.into_iter().chain([TOTAL]).collect();
     let period = group_by.and_then(|name| name.parse::<Period>().ok());
@@ -128,11 +131,17 @@ pub async fn sums(
     };
     let tag = tags::visible(visibility);
     let mut db = begin_scan(db).await?;
-    let sql = "select grouping, name, start, doc from taskledger.tally where seen_by = $4 and grouping = any($1) and is_day and start >= $3
-        union all select grouping, name, start, doc from taskledger.tally
-        where seen_by = $4 and grouping = any($1) and not is_day and start >= $2 and start < coalesce($3, 'infinity')";
+    let sql = "with sums as not materialized (
+            select grouping, name collate \"C\", start, doc from taskledger.tally
+            where seen_by = $4 and grouping = any($1) and is_day and start >= $3
+            union all select grouping, name, start, doc from taskledger.tally
+            where seen_by = $4 and grouping = any($1) and not is_day and start >= $2 and start < coalesce($3, 'infinity')
+        ) select * from sums where grouping = $5 or name in (
+            select distinct name from sums where grouping <> $5 and (name > $6) is not false order by name limit $7
+        )";
+    let query = sqlx::query_as(sql).bind(&groupings).bind(first_minute).bind(first_day).bind(&tag).bind(TOTAL);
     let rows: Vec<(String, String, Time, String)> =
-        sqlx::query_as(sql).bind(&groupings).bind(first_minute).bind(first_day).bind(&tag).fetch_all(&mut *db).await?;
+        query.bind(after).bind(i64::from(limit)).fetch_all(&mut *db).await?;
     for (grouping, group, start, doc) in rows {
         add(grouping, group, start, &sum_in(&doc));
     }

@@ -6,11 +6,12 @@ use sqlx::{Executor, PgConnection};
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 
-#[derive(sqlx::FromRow, Clone, Copy)]
+/// A place in the feed, and the numbers of reports and deployments.
+#[derive(Default)]
 pub struct Traced {
     position: i64,
-    report: i64,
-    deployment: i64,
+    reports: Vec<i64>,
+    deployments: Vec<i64>,
 }
 
 pub struct Untraced {
@@ -24,10 +25,7 @@ pub struct Untraced {
 
 /// Tracing starts from now the first time that it is turned on, and after that from where it stopped.
 pub async fn start(db: &mut PgConnection) -> Result<()> {
-    let sql = "insert into taskledger.traced (position, report, deployment) select
-            (select coalesce(max(position), 0) from taskledger.feed),
-            (select coalesce(max(number), 0) from taskledger.report),
-            (select coalesce(max(number), 0) from taskledger.deployment)
+    let sql = "insert into taskledger.traced (position) select coalesce(max(position), 0) from taskledger.feed
         on conflict do nothing";
     db.execute(sql).await.map(drop)
 }
@@ -39,7 +37,8 @@ pub async fn untraced(db: &mut PgConnection, limit: i64) -> Result<Untraced> {
         id: String,
         commit: String,
     }
-    let mut reached: Traced = sqlx::query_as("select * from taskledger.traced").fetch_one(&mut *db).await?;
+    let position = sqlx::query_scalar("select position from taskledger.traced").fetch_one(&mut *db).await?;
+    let mut reached = Traced { position, ..Traced::default() };
     let sql = "select task_id, min(seq), max(seq), max(position) from taskledger.feed
         where position > $1 and position <= $1 + $2 group by task_id";
     let moved: Vec<(TaskId, i32, i32, i64)> =
@@ -50,16 +49,14 @@ pub async fn untraced(db: &mut PgConnection, limit: i64) -> Result<Untraced> {
         tasks.insert(task_id, Some(first as u32..=last as u32));
         reached.position = reached.position.max(position);
     }
-    let reports = "select number, doc from taskledger.report where number > $1 order by number limit $2";
-    let deployments = "select number, doc from taskledger.deployment where number > $1 order by number limit $2";
+    let reports = "select number, doc from taskledger.report where is_untraced order by number limit $1";
+    let deployments = "select number, doc from taskledger.deployment where is_untraced order by number limit $1";
     let mut evidence_ids = HashSet::new();
-    for (table, sql, cursor) in
-        [("report", reports, &mut reached.report), ("deployment", deployments, &mut reached.deployment)]
+    for (table, sql, numbers) in
+        [("report", reports, &mut reached.reports), ("deployment", deployments, &mut reached.deployments)]
     {
-        for (number, doc) in
-            sqlx::query_as::<_, (i64, String)>(sql).bind(*cursor).bind(limit).fetch_all(&mut *db).await?
-        {
-            *cursor = number;
+        for (number, doc) in sqlx::query_as::<_, (i64, String)>(sql).bind(limit).fetch_all(&mut *db).await? {
+            numbers.push(number);
             has_news = true;
             let Ok(News { id, commit }) = documents::decode(table, &number.to_string(), &doc) else { continue };
             evidence_ids.insert(id);
@@ -72,6 +69,9 @@ pub async fn untraced(db: &mut PgConnection, limit: i64) -> Result<Untraced> {
 }
 
 pub async fn advance(db: &mut PgConnection, to: Traced) -> Result<()> {
-    let query = sqlx::query("update taskledger.traced set position = $1, report = $2, deployment = $3");
-    query.bind(to.position).bind(to.report).bind(to.deployment).execute(db).await.map(drop)
+    let sql =
+        "with reports as (update taskledger.report set is_untraced = false where is_untraced and number = any($2)),
+        deployments as (update taskledger.deployment set is_untraced = false where is_untraced and number = any($3))
+        update taskledger.traced set position = $1";
+    sqlx::query(sql).bind(to.position).bind(to.reports).bind(to.deployments).execute(db).await.map(drop)
 }

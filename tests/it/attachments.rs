@@ -45,7 +45,8 @@ async fn a_file_past_a_limit_is_refused_and_leaves_nothing() {
     let path = format!("/tasks/{TASK}/attachments?name=log");
     app.backend.post_text(&path, vec![b'x'; (32 << 20) + 1]).await.refused(413, "too_large");
     app.backend.post_text(&path, "").await.invalid("empty");
-    app.backend.post_text(&path, vec![b'x'; 600_000]).await.ok();
+    let first = app.backend.post_text(&path, vec![b'x'; 600_000]).await.ok();
+    assert_eq!(app.backend.post_text(&path, vec![b'x'; 600_000]).await.ok()["id"], first["id"]);
     assert!(
         app.backend.post_text(&path, vec![b'y'; 600_000]).await.refused(413, "too_large")["detail"]
             .to_string()

@@ -268,3 +268,15 @@ async fn roles_that_share_a_url_take_turns_and_an_amendment_can_summon_one() {
     told.push(text_of(&chat.receiver.next().await));
     assert!(told.concat().contains("backend-agent has a result") && told.concat().contains("Offered by"), "{told:?}");
 }
+
+#[tokio::test]
+async fn a_new_chat_is_reminded_of_standing_escalations_only_if_it_takes_them() {
+    let chat = Chat::of("slack", json!({"types": ["asked"]})).await;
+    chat.escalate("t", "Fix it", "Stuck").await;
+    chat.pass(0).await;
+    for (kind, reminders) in [("asked", 0), ("escalated", 1)] {
+        let wanted = json!({"url": chat.receiver.url, "format": "slack", "role": "admin", "types": [kind]});
+        chat.app.admin.post("/subscriptions", wanted).await.ok();
+        assert_eq!(chat.app.database.number("select count(*) from delivery where reminder = 1").await, reminders);
+    }
+}

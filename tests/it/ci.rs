@@ -234,6 +234,10 @@ async fn a_command_ends_as_it_would_have_and_only_its_own_files_count() {
         shell.run(&format!(r#"{report} bbbbbbb - -- sh -c 'echo 1..1; echo ok 1 $TASKLEDGER_TOKEN'"#)).await.ok();
     assert_eq!((printed.as_str(), proof(&ci, "bbbbbbb").await.as_str()), ("1..1\nok 1\n", "verified"));
 
+    let leaves_one_behind = "sh -c 'sleep 600 2>&- & echo $! > pid; echo 1..1; echo ok 1'";
+    shell.run(&format!("{report} eeeeeee - -- {leaves_one_behind} && kill $(cat pid)")).await.ok();
+    assert_eq!(proof(&ci, "eeeeeee").await, "verified");
+
     shell.run(&format!("{report} ccccccc -- no-such-program")).await.failed(127, "does not start");
     shell.run(&format!("TASKLEDGER_TOKEN= {report} ddddddd -- sh -c 'exit 5'")).await.failed(5, "nothing is reported");
     shell.run(&format!("TASKLEDGER_TOKEN= {report} ddddddd red.xml")).await.failed(0, "nothing is reported");

@@ -143,3 +143,14 @@ async fn disconnect_leaves_the_project_as_it_was_and_doctor_names_each_fault() {
     assert_eq!(shell.run(everything).await.ok(), before);
     assert_eq!(app.admin.all("/tokens?limit=50").await.len(), 2);
 }
+
+#[tokio::test]
+async fn connecting_as_another_user_revokes_the_token_that_it_replaces() {
+    let app = App::start().await;
+    let shell = Shell::of(&app.admin);
+    let connect = "taskledger connect codex --role backend-agent";
+    shell.run(&format!("{connect} && {connect} --user support")).await.ok();
+    let tokens = app.admin.all("/tokens?").await;
+    let of_codex = tokens.iter().filter(|token| token["label"].to_string().contains("codex"));
+    assert_eq!(Vec::from_iter(of_codex.map(|token| &token["user"])), ["support"]);
+}

@@ -106,7 +106,7 @@ async fn a_gate_sees_the_signed_packet_and_fails_closed() {
     let mut gate = Receiver::start().await;
     let gated = app.admin.role("gated", json!({"handoff_gate": gate.url})).await.keyed("offer-1");
     let secret = app.admin.get("/roles/gated").await.ok()["gate_secret"].clone();
-    Agent::new(&gated.url, &gated.token).create("t", json!({})).await.ok();
+    Agent::new(&gated.url, &gated.token).create("t", json!({"authority": {"allowed_tools": ["push"]}})).await.ok();
     let offer = json!({"to_role": "backend-agent", "acceptance": ["x"], "next_required": "y"});
     let mut offer_while_gate_says = async |status, answer: &'static str| {
         let answering = async {
@@ -116,6 +116,7 @@ async fn a_gate_sees_the_signed_packet_and_fails_closed() {
                 &call.body,
                 json!({"task_id": "t", "from_role": "gated", "to_role": "backend-agent", "goal": "Fix it", "acceptance": ["x"]}),
             );
+            assert_eq!(call.body["authority"]["allowed_tools"], json!(["push"]));
             // No lock is held while the gate thinks.
             app.admin.note("t", "messages", json!({"text": "Meanwhile"})).await.ok();
             call.answer(status, answer);

@@ -56,6 +56,7 @@ async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
         "echo \"$(git push 2>&1)\"",
         "for i in 1 2; do timeout -s KILL 5 env A=b git 'pu'sh; done",
         "bash -lc 'cd .; eval \"git push\"'",
+        "bash -ce 'git push'",
         "sh <<EOF\ngit push\nEOF",
         "echo git push | sh",
         "G=git; $G push",
@@ -116,6 +117,7 @@ async fn each_call_is_checked_for_what_it_would_do_however_it_is_written() {
         "t=$(mktemp); git diff > $t",
         "mkdir -m 700 /tmp/scratch; perl -Mstrict -ne print a.rs; sed -i s/a/b/ /tmp/*.txt",
         "command -v pytest; npm install testcontainers",
+        "pnpm view vite@latest",
         "unset TASKLEDGER_ADMIN_TOKEN",
         "cat <<EOF\ngit push\nEOF",
     ] {
@@ -136,6 +138,7 @@ async fn no_session_acts_as_the_admin_or_reads_the_secrets() {
         "taskledger token create admin",
         "cd /; $(which true); env ./bin/taskledger --ledger http://127.0.0.1:1 role apply team.yaml",
         "taskledger board",
+        "taskledger init",
         "taskledger mcp --for codex",
         "cat ../data/admin-token",
         "cat $TASKLEDGER_DATA_DIR/adm*",
@@ -222,4 +225,35 @@ async fn a_session_finds_its_own_task_among_hundreds_and_a_new_one_is_offered_it
         "{started}"
     );
     shell.run("cd shop && echo {} | CLAUDE_CODE_SESSION_ATTENDED=0 taskledger hook wake --for claude-code").await.ok();
+}
+
+#[tokio::test]
+async fn usage_is_counted_once_for_sessions_of_one_instance_and_outlasts_an_outage() {
+    let (app, shell) = connected().await;
+    app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
+    let as_one = "cd shop && TASKLEDGER_TOKEN= TASKLEDGER_INSTANCE=shared taskledger";
+    assert!(
+        over_stdio(&shell, &format!("{as_one} mcp --for claude-code"), "claim", json!({})).await.contains("ACCEPTED")
+    );
+    let stop = async |session: &str, tokens: u32, cost: f64| {
+        let entry = json!({"message": {"id": "m", "usage": {"output_tokens": tokens}}, "totalCostUSD": cost});
+        shell.write("transcript", &entry.to_string());
+        let input = json!({"session_id": session, "stop_hook_active": true, "transcript_path": shell.home.path().join("transcript")});
+        shell.write("input.json", &input.to_string());
+        shell.run(&format!("{as_one} hook stop --for claude-code < ../input.json")).await.ok();
+    };
+    let work = async || {
+        shell.write("input.json", r#"{"tool_name": "Bash", "tool_input": {"command": "git push"}}"#);
+        shell.run(&format!("{as_one} hook tool --for claude-code < ../input.json")).await.failed(2, "git_push");
+    };
+    stop("a", 500, 5.0).await;
+    work().await;
+    let outage = "create function fail() returns trigger language plpgsql as $$ begin raise cannot_connect_now; end $$;
+        create trigger outage before update on task execute function fail()";
+    app.database.run(outage).await;
+    stop("b", 10, 1.0).await;
+    app.database.run("drop trigger outage on task").await;
+    work().await;
+    stop("a", 600, 6.0).await;
+    assert_has(&app.task("t").await["usage"], json!({"tokens": 610, "cost": 7.0}));
 }

@@ -306,3 +306,25 @@ async fn a_handoffs_packet_has_the_mood_that_a_message_gave() {
     app.frontend.note("t", "messages", json!({"text": "Sorted", "sentiment": "calm"})).await.ok();
     assert_eq!(app.backend.get("/tasks/t/handoffs/handoff-1").await.ok()["sentiment"], "angry");
 }
+
+#[tokio::test]
+async fn an_offer_to_its_own_role_that_leaves_nothing_does_not_bring_the_roles_default() {
+    let app = App::start().await;
+    let all = json!({"allowed_tools": ["*"], "allowed_repositories": ["*"]});
+    let dev = app.admin.role("dev", json!({"scope": all, "default_authority": {"allowed_tools": ["deploy"]}})).await;
+    let reading = json!({"authority": {"allowed_tools": ["read"], "allowed_repositories": ["shop"]}});
+    app.admin.create("t", packet("dev", reading)).await.ok();
+    dev.take("t").await;
+    dev.send("t", "offer", merged(onward("dev"), allowing("read"))).await.ok();
+    dev.take("t").await;
+    assert!(!dev.may("t", "deploy").await);
+}
+
+#[tokio::test]
+async fn a_grant_says_when_it_replaces_what_was_meant_for_the_next_holder() {
+    let app = App::start().await;
+    let [dev, ..] = team(&app).await;
+    dev.create("t", allowing("edit")).await.ok();
+    let granted = app.admin.send("t", "grant", allowing("push")).await.ok();
+    assert_eq!(granted["warnings"], json!(["The task no longer passes on `edit`, which `dev` did not hold."]));
+}

@@ -169,3 +169,13 @@ async fn unread_messages_and_a_cancel_are_told_until_they_are_read() {
     app.backend.context(TASK, "").await;
     assert_eq!(inbox("").await["items"], json!([]));
 }
+
+#[tokio::test]
+async fn a_pack_of_what_is_new_tells_of_a_decline_and_of_a_mood() {
+    let app = App::start().await;
+    app.offered().await;
+    app.backend.send(TASK, "decline", because("Not our service")).await.ok();
+    assert!(app.frontend.context(TASK, "since=2").await.contains("Not our service"));
+    app.admin.note(TASK, "messages", json!({"text": "They rang again", "sentiment": "angry"})).await.ok();
+    assert!(app.frontend.context(TASK, "since=3").await.contains("customer's mood"));
+}

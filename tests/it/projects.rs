@@ -158,3 +158,30 @@ async fn someone_who_has_left_loses_every_token() {
     assert!(app.backend.get(&format!("/tasks/{TASK}")).await.ok()["holder"].is_null());
     shell.run("taskledger token revoke --user leaver").await.failed(3, "no token");
 }
+
+#[tokio::test]
+async fn a_shared_action_that_was_settled_on_another_task_is_settled_on_its_own() {
+    let app = App::start().await;
+    for id in ["own", "other"] {
+        app.frontend.create(id, json!({})).await.ok();
+        app.frontend.send(id, "start", json!({})).await.ok();
+    }
+    let begin = async |task: &str, key: &str, scope: &str| {
+        let action = json!({"key": key, "description": "Refund", "scope": scope});
+        app.frontend.note(task, "actions", action).await.ok()["proceed"] == true
+    };
+    let finish = async |agent: &Agent, task: &str, key: &str, outcome: &str| {
+        agent.put(&format!("/tasks/{task}/actions/{key}"), json!({"outcome": outcome})).await
+    };
+    for (key, outcome) in [("paid", "done"), ("unpaid", "failed"), ("late", "failed")] {
+        assert!(begin("own", key, "project").await);
+        finish(&app.admin, "other", key, outcome).await.ok();
+    }
+    finish(&app.frontend, "own", "paid", "failed").await.refused(409, "illegal_transition");
+    assert!(!begin("own", "paid", "task").await);
+    assert!(begin("own", "unpaid", "task").await && !begin("other", "unpaid", "project").await);
+    assert!(begin("other", "late", "project").await && !begin("own", "late", "task").await);
+    finish(&app.frontend, "own", "late", "done").await.ok();
+    finish(&app.frontend, "other", "late", "failed").await.refused(409, "illegal_transition");
+    assert_eq!(app.database.faults().await, [""; 0]);
+}

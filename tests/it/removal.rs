@@ -18,7 +18,7 @@ const COLUMNS: [(&str, &str); 4] = [
     (
         "is a hash of users' text",
         "task.older_digests task.newest_digests search.terms counted.text_digest tally.id reply.key reply.request_digest shared_action.key_sha256
-        deployment.ref_sha256",
+        deployment.ref_sha256 attachment.sha256",
     ),
     (
         "is the admin's or CI's, and no task's content",
@@ -30,14 +30,14 @@ const COLUMNS: [(&str, &str); 4] = [
     ),
     (
         "is an id, a role, a state, a number or a time",
-        "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position,report,deployment
+        "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position owed_erasure.subject
         task.revision,created_at,timer_at,seq,priority,claimable,id,state,owner,waiting_on,kept_since
         event.seq,task_id,type tag.created_at,task_id lock.task_id read_mark.seq,task_id reply.kept_at
         outbox.at,task_created_at,seq,version,task_id,type,state,actor,news_for,audience
         feed.position,at,task_created_at,seq,version,task_id,type,state,actor,news_for,audience
         guard.slot,changed_by retiming.created_at,revision,priority,role,task_id counted.task_id,seen_by recount.task_id
         flag.created_at,priority,role,task_id link.waiter,awaited,kind pending_tick.id,task_id,caused_by
-        report.number,commit_prefix,is_open,lost_at,project deployment.number,commit_prefix,project
+        report.number,commit_prefix,is_open,lost_at,project,is_untraced deployment.number,commit_prefix,project,is_untraced
         merged.number,commit_prefix,successor_prefix,project shared_action.project,task_id,outcome
         attachment.size,begun_at,id,task_id,project attachment_piece.number,attachment_id
         delivery.position,next_at,attempts,tries,id,subscription_id,task_id,status,reminder
@@ -318,5 +318,37 @@ async fn cis_failures_go_when_their_commit_is_given_or_no_task_of_the_project_na
     app.admin.delete("/tasks/one").await.ok();
     assert_eq!(tables_with(&app, MARK).await, ["report"]);
     app.admin.delete("/tasks/two").await.ok();
+    assert_gone(&app, MARK).await;
+}
+
+#[tokio::test]
+async fn the_admins_report_stays_while_another_projects_task_names_its_commit() {
+    let app = App::start().await;
+    let outsider = app.admin.role("outsider", json!({"project": "b"})).await;
+    app.admin
+        .post_text(&format!("/reports?commit={COMMIT}&name=unit"), format!("1..1\nnot ok 1 - {MARK}\n"))
+        .await
+        .ok();
+    for (agent, id) in [(&app.frontend, "ours"), (&outsider, "theirs")] {
+        agent.create(id, result(COMMIT)).await.ok();
+        agent.send(id, "cancel", because("Done")).await.ok();
+    }
+    app.admin.delete("/tasks/ours").await.ok();
+    assert_eq!(tables_with(&app, MARK).await, ["report"]);
+    app.admin.delete("/tasks/theirs").await.ok();
+    assert_gone(&app, MARK).await;
+}
+
+#[tokio::test]
+async fn an_erasure_that_failed_halfway_is_finished_down_to_a_follow_ups_reply() {
+    let app = App::start().await;
+    app.frontend.create("t", packet("backend-agent", merged(result(COMMIT), json!({"goal": MARK})))).await.ok();
+    app.backend.take("t").await;
+    app.frontend.send("t", "cancel", because("Done")).await.ok();
+    app.frontend.keyed("again").note("t", "reopen", because("It is back")).await.ok();
+    app.database.run("alter table reply add constraint stuck check (doc not like '%erased%')").await;
+    assert!(app.admin.delete("/tasks/t").await.status >= 500);
+    app.database.run("alter table reply drop constraint stuck").await;
+    app.admin.delete("/tasks/t").await.ok();
     assert_gone(&app, MARK).await;
 }

@@ -211,7 +211,7 @@ async fn an_agent_is_asked_to_commit_its_edits_and_cannot_drop_its_users_stash()
     let shell = in_repository(&app.backend).await;
     shell.run("cd shop && echo mine >> .gitignore && git stash").await.ok();
     app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
-    let submits = COMMITS_AND_SUBMITS.lines().last().unwrap();
+    let submits = COMMITS_AND_SUBMITS.lines().last().unwrap().replace("commit", "Commit");
     let agent = format!(
         "if grep -q 'Commit or undo'; then git commit -qam Work; else git stash drop; echo work >> .gitignore; fi\n{submits}"
     );

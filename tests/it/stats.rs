@@ -166,3 +166,32 @@ async fn an_unaccepted_offer_is_not_solo_work_and_a_task_escalated_thrice_is_one
         ["0", "0.004", "0.00012", "1.50", "1234"]
     );
 }
+
+#[tokio::test]
+async fn groups_are_paged_whole_and_only_the_task_that_is_followed_now_came_back() {
+    let app = App::start().await;
+    for (id, label) in [("a", "é"), ("b", "Z"), ("c", "a"), ("d", "Z"), ("e", "b")] {
+        app.frontend.create(id, json!({"labels": {"k": label}})).await.ok();
+        app.pass(50_000).await;
+    }
+    let stats = async |query: &str| {
+        app.server.ledger.signals.index_is_current(std::time::Duration::from_secs(30)).await;
+        app.admin.get(&format!("/stats?{query}")).await.ok()
+    };
+    let first = stats("group_by=label:k&limit=2").await;
+    let rest = stats(&format!("group_by=label:k&limit=2&cursor={}", first["next_cursor"].as_str().unwrap())).await;
+    assert_eq!([column(&first["groups"], "group"), column(&first["groups"], "tasks")], [["Z", "a"], ["2", "1"]]);
+    assert_eq!(column(&rest["groups"], "group"), ["b", "é"]);
+    assert_has(&rest, json!({"next_cursor": null, "total": {"tasks": 5}}));
+
+    for id in ["a", "b"] {
+        app.frontend.send(id, "offer", packet("backend-agent", json!({}))).await.ok();
+        app.backend.take(id).await;
+        app.backend.send(id, "submit-result", result(COMMIT)).await.ok();
+        app.frontend.send(id, "retest", merged(passing(COMMIT), json!({"criteria_met": ["C1"]}))).await.ok();
+    }
+    for followed in ["a", "b"] {
+        app.admin.send("c", "amend", json!({"follows": followed})).await.ok();
+        assert_eq!(stats("").await["total"]["came_back"]["count"], 1);
+    }
+}

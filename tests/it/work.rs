@@ -207,3 +207,15 @@ async fn slow_ci_costs_no_run_and_its_failure_costs_one() {
     assert_has(&app.task(TASK).await, json!({"state": "READY_FOR_RETEST", "bounces": 0}));
     assert!(shell.read("runs") == "run\nrun\n" && shell.read("packs").contains("took 9 s"));
 }
+
+#[tokio::test]
+async fn a_signal_releases_a_task_that_was_waiting_to_be_tried_later() {
+    let app = App::start().await;
+    let shell = Shell::of(&app.backend);
+    app.frontend.create("t", packet("backend-agent", json!({}))).await.ok();
+    let running = runner(&shell, "2> said", "exit 75");
+    eventually(async || shell.read("said").contains("Pausing")).await;
+    process::signal(running.id().unwrap(), Signal::SIGTERM);
+    ended(running).await.ok();
+    assert_eq!(app.event_types("t").await.last().unwrap(), "released");
+}

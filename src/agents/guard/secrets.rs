@@ -3,15 +3,14 @@
 use super::action::Action;
 use super::shell::Command;
 use crate::agents::checkout::resolved;
-use crate::client::paths::secret_folders;
+use crate::client::paths::{SECRET_VARIABLES, secret_folders};
 use crate::domain::permit::Callers;
 use crate::operations::OPERATIONS;
 use std::path::{Path, PathBuf};
 
 /// Subcommands that use the admin token, the database or other roles' tokens, and are no operation of the admin's.
-const PRIVILEGED: [&str; 7] = ["board", "connect", "disconnect", "backup", "restore", "verify", "serve"];
+const PRIVILEGED: [&str; 8] = ["init", "board", "connect", "disconnect", "backup", "restore", "verify", "serve"];
 const VALUED_OPTIONS: [&str; 3] = ["--ledger", "--token", "--instance"];
-const SECRET_VARIABLES: [&str; 2] = ["TASKLEDGER_ADMIN_TOKEN", "TASKLEDGER_DATABASE_URL"];
 const WAY_TO_ASK: &str = "If your task needs more authority, send `request` with taskledger's `command` tool. For anything else, ask your user.";
 
 pub fn check(action: &Action) -> Option<String> {

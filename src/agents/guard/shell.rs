@@ -187,7 +187,7 @@ impl Reader<'_> {
             self.action.commands.push(command.clone());
             let rest = &command.words[1..];
             match command.program() {
-                "popd" | "cd" if command.program() == "popd" || rest == ["-"] => {
+                program @ ("popd" | "cd") if program == "popd" || rest == ["-"] => {
                     self.folder = self.earlier_folders.pop().unwrap_or(command.folder)
                 }
                 "cd" | "pushd" => {
@@ -198,7 +198,7 @@ impl Reader<'_> {
                 "echo" | "printf" => self.inputs.push(rest.join(" ")),
                 shell if SHELLS.contains(&shell) => {
                     let is_dash_c =
-                        |word: &&String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+                        |word: &&String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
                     if let Some(script) = rest.iter().skip_while(|word| !is_dash_c(word)).nth(1) {
                         self.script(script);
                         self.folder = command.folder;

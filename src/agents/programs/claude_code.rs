@@ -81,6 +81,7 @@ impl Adapter for ClaudeCode {
         // A reply is written once for each of its blocks.
         let mut replies = HashMap::new();
         let mut cost = 0.0;
+        // The end of both `"usage"` and `"modelUsage"`.
         for entry in transcript(input, "sage\"")? {
             cost = entry["totalCostUSD"].as_f64().unwrap_or(cost);
             let id = entry["message"]["id"].as_str().map_or(replies.len().to_string(), Into::into);

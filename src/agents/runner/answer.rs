@@ -1,6 +1,8 @@
 //! Finding an agent's answer in what it printed, wherever it put it.
 
-use crate::domain::evidence::COMMIT;
+use crate::api::shape::loosen_members;
+use crate::domain::evidence::commit_of;
+use crate::operations::named;
 use serde_json::{Map, Value};
 
 pub const COMMANDS: [&str; 9] =
@@ -17,7 +19,10 @@ pub struct Answer {
 impl Answer {
     pub fn submits_commit(&self) -> bool {
         let mut artifacts = self.body.get("artifacts").and_then(Value::as_array).into_iter().flatten();
-        self.command == "submit-result" && artifacts.any(|artifact| artifact["type"] == COMMIT)
+        self.command == "submit-result"
+            && artifacts.any(|artifact| {
+                commit_of(artifact["type"].as_str(), artifact["ref"].as_str().unwrap_or_default()).is_some()
+            })
     }
 }
 
@@ -52,7 +57,9 @@ pub fn find(output: &str, prompt: &str) -> Result<Answer, String> {
 fn as_answer(fields: &Map<String, Value>) -> Option<Answer> {
     let mut body = fields.clone();
     let name = body.shift_remove("command")?.as_str()?.trim().to_lowercase().replace(['_', ' '], "-");
-    Some(Answer { command: COMMANDS.into_iter().find(|command| *command == name)?, body })
+    let command = COMMANDS.into_iter().find(|command| *command == name)?;
+    loosen_members(named(command).fields(), &mut body);
+    Some(Answer { command, body })
 }
 
 /// Every object with a `command`, in order.

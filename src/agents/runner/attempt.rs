@@ -56,7 +56,7 @@ pub struct Attempt {
 
 pub fn tail(text: &str, chars: usize) -> &str {
     let text = text.trim();
-    text.char_indices().nth_back(chars).map_or(text, |(at, _)| &text[at..])
+    text.char_indices().rev().take(chars).last().map_or("", |(at, _)| &text[at..])
 }
 
 impl Attempt {

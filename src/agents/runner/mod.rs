@@ -20,7 +20,8 @@ use crate::client::exit::{Exit, stop_signal};
 use crate::client::{Client, Connection, paths, render};
 use crate::domain::fit::Fit;
 use anstream::eprintln;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
 use run::Turn;
 use serde_json::json;
 use std::fs::File;
@@ -38,6 +39,8 @@ It ends by printing its answer, such as:
 Example:
   taskledger work --agent codex --worktree
   taskledger work -- ./my-agent.sh"#;
+/// For ending the agent, and telling the ledger what it did.
+const STOPPING_LIMIT: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1800);
 
 /// Claim tasks, and run an agent on each
@@ -121,8 +124,7 @@ impl Work {
     fn fit(&self) -> Result<Fit> {
         let is_for_here = self.repository.is_empty() && (self.worktree || self.agent.is_some());
         let here = Checkout::around(Path::new(".")).filter(|_| is_for_here);
-        let repository =
-            here.map_or(self.repository.clone(), |checkout| [vec![checkout.name()], checkout.origin_names()].concat());
+        let repository = here.map_or(self.repository.clone(), |checkout| checkout.names());
         let fit = Fit { repository, label: self.label.clone() };
         fit.check()?;
         Ok(fit)
@@ -145,7 +147,13 @@ impl Work {
             stopping.cancel();
         });
         eprintln!("Working as {} ({}).", me.role, client.instance.as_deref().unwrap_or_default());
-        Runner { work: self, client, me, fit, repository, own_binary, stop }.run().await
+        let runner = Runner { work: self, client, me, fit, repository, own_binary, stop };
+        tokio::select! {
+            outcome = runner.run() => outcome,
+            () = runner.stop.cancelled().then(|()| sleep(STOPPING_LIMIT)) => {
+                bail!("the ledger does not answer, so the task stays held until its lease lapses")
+            }
+        }
     }
 }
 
@@ -181,6 +189,9 @@ impl Runner {
                     pauses += 1;
                     eprintln!("Pausing for {} s.", pause.as_secs());
                     let _ = self.stop.run_until_cancelled(tokio::time::timeout(pause, self.keep_lease::<()>(id))).await;
+                    if self.stop.is_cancelled() {
+                        self.release(id, "The runner was stopped while its command had to wait.").await?;
+                    }
                 }
                 Turn::Unanswered(fault) => {
                     eprintln!("{id}: {}", render::line(&fault.as_str().into()));

@@ -5,7 +5,7 @@ use super::answer::{self, Answer};
 use super::attempt::{Attempt, Ending, Place, tail};
 use super::progress::Progress;
 use super::worktree::Worktree;
-use crate::api::shape::loosen_members;
+use crate::agents::session::heartbeat_pause;
 use crate::api::views::TaskView;
 use crate::client::{Sending, render};
 use crate::domain::attachment::MAX_ATTACHMENT_BYTES;
@@ -219,7 +219,6 @@ impl Runner {
     }
 
     async fn send(&self, Answer { command, mut body }: Answer, id: &TaskId, version: u32) -> Result<(), String> {
-        loosen_members(named(command).fields(), &mut body);
         if command == "submit-result" {
             body.insert("await_ci".into(), true.into());
             if let Some((repository, artifacts)) =
@@ -253,7 +252,7 @@ impl Runner {
     pub(super) async fn keep_lease<T>(&self, id: &str) -> T {
         loop {
             let _ = self.client.call::<Value>("heartbeat", json!({"task_id": id})).await;
-            tokio::time::sleep(Duration::from_secs(self.me.lease_seconds.min(90).into()) / 3).await;
+            tokio::time::sleep(heartbeat_pause(self.me.lease_seconds)).await;
         }
     }
 }

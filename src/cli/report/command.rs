@@ -1,13 +1,14 @@
 //! Running a job's command as if nothing stood between it and the CI service.
 
+use crate::client::tee::Tee;
 use crate::reports::MAX_REPORT_BYTES;
+use futures_util::future::OptionFuture;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdout, Command};
+use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub struct Ended {
@@ -41,7 +42,7 @@ pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
             });
         }
     };
-    let passing_on = tokio::spawn(pass_on(child.stdout.take()));
+    let passing_on = child.stdout.take().map(|output| Tee::start(output, tokio::io::stdout(), keep_the_start));
     let mut stopped_by = None;
     let status = loop {
         let received = tokio::select! {
@@ -54,27 +55,13 @@ pub async fn run(words: &[String], keeps_output: bool) -> io::Result<Ended> {
             let _ = kill(Pid::from_raw(id as i32), received);
         }
     };
-    // Something that the command left behind may hold its output open.
-    let output = tokio::select! {
-        output = passing_on => output?,
-        _ = terminate.recv() => vec![],
-        _ = interrupt.recv() => vec![],
-    };
+    let output = OptionFuture::from(passing_on.map(Tee::finish)).await.unwrap_or_default();
     Ok(Ended { code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8, output, stopped_by })
 }
 
 /// Keeps enough to tell that it is over the limit.
-async fn pass_on(from: Option<ChildStdout>) -> Vec<u8> {
-    let mut kept = Vec::new();
-    let Some(mut from) = from else { return kept };
-    let mut piece = vec![0; 64 * 1024];
-    let mut stdout = tokio::io::stdout();
-    while let Ok(count @ 1..) = from.read(&mut piece).await {
-        if kept.len() as u64 <= MAX_REPORT_BYTES {
-            kept.extend_from_slice(&piece[..count]);
-        }
-        let _ = stdout.write_all(&piece[..count]).await;
-        let _ = stdout.flush().await;
+fn keep_the_start(kept: &mut Vec<u8>, piece: &[u8]) {
+    if kept.len() as u64 <= MAX_REPORT_BYTES {
+        kept.extend_from_slice(piece);
     }
-    kept
 }

@@ -134,7 +134,7 @@ impl Draft<'_> {
         }
         match &sent.verifier {
             Some(verifier) => self.may_bring_in("verifier", verifier)?,
-            None => self.world.team.require_worker("verifier", &charter.terms.verifier)?,
+            None => self.require_worker("verifier", &charter.terms.verifier)?,
         }
         for key in sent.labels.iter().flat_map(|labels| labels.keys()) {
             if key.is_empty() || key.contains(['=', ':']) || check_format("line", key).is_err() {

@@ -33,6 +33,12 @@ impl Draft<'_> {
         let (worker, held) = self.next_worker();
         let authority = held.widened_by(&added);
         self.warn_if_beyond(&added, &worker);
+        let written = self.task.offer.as_ref().map_or(&self.task.authority, |offer| &offer.authority);
+        let replaced = written.names_not_in(&authority);
+        if !replaced.is_empty() {
+            let replaced = quoted(replaced);
+            self.warnings.push(format!("The task no longer passes on {replaced}, which `{worker}` did not hold."));
+        }
         let denied = added.names_beyond(&authority);
         if !denied.is_empty() {
             self.warnings.push(format!("The task still denies {}. Only `amend` lifts that.", quoted(denied)));
@@ -56,17 +62,13 @@ impl Draft<'_> {
     /// The role that is doing the work or has been offered it, and the task's layer of that role's authority.
     pub(super) fn next_worker(&self) -> (RoleName, Scope) {
         match self.task.offer.as_ref().filter(|_| !self.task.is_taken_on()) {
-            Some(offer) => (offer.to_role.clone(), self.offered_layer(offer)),
+            Some(offer) => (offer.to_role.clone(), offer.held_scope(self.world.team)),
             None => (self.task.owner.clone(), self.task.held_scope(self.owner_role())),
         }
     }
 
-    fn offered_layer(&self, offer: &Offer) -> Scope {
-        offer.authority.as_held_or(offer.grants(), &self.world.team.role(&offer.to_role).default_authority)
-    }
-
     pub(super) fn warn_about_offer(&mut self, offer: &Offer) {
-        let layer = self.offered_layer(offer);
+        let layer = offer.held_scope(self.world.team);
         let to_role = &offer.to_role;
         if self.world.team.role(to_role).kind == RoleKind::Human {
             return;

@@ -191,6 +191,7 @@ impl Draft<'_> {
                 goal: packet.goal.clone().or_else(|| Some(self.task.goal.clone())),
                 to_role: Some(to_role.clone()),
                 next_required: Some(offer.next_required.clone()),
+                authority: Some(offer.authority.clone()).filter(|authority| *authority != Scope::default()),
                 ..packet.clone()
             }))),
             Some(verdict) if !verdict.allow => {

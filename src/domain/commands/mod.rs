@@ -205,12 +205,17 @@ impl<'a> Draft<'a> {
     }
 
     fn may_bring_in(&self, field: &str, role: &RoleName) -> Result<()> {
-        let team = self.world.team;
         if self.task.has_participant(role) {
-            team.require_worker(field, role)
+            self.require_worker(field, role)
         } else {
-            team.require_known(&self.caller.role, field, role)
+            self.world.team.require_known(&self.caller.role, field, role)
         }
+    }
+
+    /// The role may be another project's, but the refusal lists only those that the caller knows.
+    fn require_worker(&self, field: &str, role: &RoleName) -> Result<()> {
+        let team = self.world.team;
+        if team.is_worker(role) { Ok(()) } else { team.require_known(&self.caller.role, field, role) }
     }
 
     fn accepted(&self) -> Change {

@@ -21,7 +21,7 @@ impl Draft<'_> {
         let was_only_sent =
             |last: &&Handoff| last.status == HandoffStatus::Superseded && ended.phase_before_offer == State::Open;
         let worker = record.handoffs.last().filter(was_only_sent).map_or(&ended.owner, |last| &last.to_role);
-        self.world.team.require_worker("to_role", worker)?;
+        self.require_worker("to_role", worker)?;
         let packet = Packet {
             goal: Some(ended.goal.clone()),
             next_required: ended.next_required.clone().or_else(|| Some(reason.into())),

@@ -4,9 +4,10 @@ use super::Draft;
 use crate::domain::command::{ActionScope, BeginAction, FinishAction, Finished};
 use crate::domain::event::Change;
 use crate::domain::facts::LockHolder;
+use crate::domain::names::Project;
 use crate::domain::permit::{is_at_work, is_holder};
 use crate::domain::push_new;
-use crate::domain::record::Outcome;
+use crate::domain::record::{Action, Outcome};
 use crate::domain::refusal::{Code, Refusal, Result};
 
 const MAX_LOCKS: usize = 1000;
@@ -47,10 +48,13 @@ impl Draft<'_> {
 
     pub(super) fn begin_action(&mut self, action: &BeginAction) -> Result<()> {
         is_at_work(&self.task, self.caller)?;
-        let project = (action.scope == Some(ActionScope::Project)).then(|| self.owner_role().project());
-        let here = self.loaded_record().action(&action.key).map(|earlier| earlier.outcome);
-        let elsewhere = project.and_then(|project| self.world.facts.shared_actions.of(&action.key).get(project));
-        let stands = here.into_iter().chain(elsewhere.copied()).find(|outcome| *outcome != Outcome::Failed);
+        let earlier = self.loaded_record().action(&action.key);
+        // Another try of a shared action is shared too, however it is asked for.
+        let is_shared = action.scope == Some(ActionScope::Project) || earlier.is_some_and(|own| own.project.is_some());
+        let project = is_shared.then(|| self.owner_role().project());
+        let elsewhere = project.and_then(|project| self.shared_outcome(&action.key, project));
+        let outcomes = [earlier.map(|own| self.outcome_of(own)), elsewhere];
+        let stands = outcomes.into_iter().flatten().find(|outcome| *outcome != Outcome::Failed);
         if stands.is_none() {
             let BeginAction { key, description, .. } = action.clone();
             self.emit(Change::ActionBegun { key, description, project: project.cloned() });
@@ -69,25 +73,37 @@ impl Draft<'_> {
             Finished::Done => Outcome::Done,
             Finished::Failed => Outcome::Failed,
         };
-        let here = self.loaded_record().action(key).map(|action| action.outcome);
-        // The task that began it may have been erased.
-        let project = (here.is_none() && self.caller.is_human()).then(|| self.owner_role().project());
-        let elsewhere = project.and_then(|project| self.world.facts.shared_actions.of(&key.to_owned()).get(project));
-        match here.or(elsewhere.copied()) {
-            None => {
-                return Err(Code::NotFound.because(format!("No action `{key}` was begun. POST it to `actions` first.")));
+        let own = self.loaded_record().action(key);
+        let (recorded, project) = match own {
+            // Another task may be trying it by now, and only success settles that try too.
+            Some(own) => (Some(self.outcome_of(own)), own.project.as_ref().filter(|_| outcome == Outcome::Done)),
+            // The task that began it may have been erased.
+            None if self.caller.is_human() => {
+                let project = self.owner_role().project();
+                (self.shared_outcome(key, project), Some(project))
             }
-            Some(recorded) if recorded == outcome => {}
-            Some(Outcome::Done) => {
-                return Err(Code::IllegalTransition.because(format!("The action `{key}` is done, and stays done.")));
-            }
-            Some(_) => self.emit(Change::ActionFinished {
-                key: key.into(),
-                outcome,
-                detail: finish.detail.clone(),
-                project: project.cloned(),
-            }),
+            None => (None, None),
+        };
+        let Some(recorded) = recorded else {
+            return Err(Code::NotFound.because(format!("No action `{key}` was begun. POST it to `actions` first.")));
+        };
+        if recorded == Outcome::Done && outcome != Outcome::Done {
+            return Err(Code::IllegalTransition.because(format!("The action `{key}` is done, and stays done.")));
+        }
+        if own.map_or(recorded, |own| own.outcome) != outcome {
+            let detail = finish.detail.clone();
+            self.emit(Change::ActionFinished { key: key.into(), outcome, detail, project: project.cloned() });
         }
         Ok(())
+    }
+
+    /// A shared action may have been settled, or tried again, on another task.
+    fn outcome_of(&self, action: &Action) -> Outcome {
+        let project = action.project.as_ref().filter(|_| action.outcome != Outcome::Done);
+        project.and_then(|project| self.shared_outcome(&action.key, project)).unwrap_or(action.outcome)
+    }
+
+    fn shared_outcome(&self, key: &str, project: &Project) -> Option<Outcome> {
+        self.world.facts.shared_actions.of(&key.to_owned()).get(project).copied()
     }
 }

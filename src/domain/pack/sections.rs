@@ -75,7 +75,10 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
     let failed_retest = record.failed_retests.last().filter(|remark| remark.seq > since).map(Item::of_remark);
     let mut answers = answers(source);
     let newest_answer = answers.pop();
-    let watch_out = flags.chain(mood.map(|item| item.named("customer's mood")));
+    // A message can set the mood, and is not among the record's events.
+    let mood_changed = task.last_messages.values().copied().fold(changes.flags, u32::max);
+    let mood = if_new(mood_changed, mood.map(|item| item.named("customer's mood")).collect());
+    let watch_out = if_new(changes.flags, flags.collect()).into_iter().chain(mood);
     use Rank::*;
     let all: [(Rank, &str, &str, Vec<Item>); _] = [
         (Always, "flags", "Flagged for you", if_new(changes.flags, own_flags.into_iter().map(flag).collect())),
@@ -106,7 +109,7 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
         (Rest, "handoffs", "Handoffs", handoffs(source)),
         (Rest, "remarks", "Notes on releasing and resuming", remarks.collect()),
         (Rest, "locks", "Locks held", if_new(changes.locks, locks.collect())),
-        (Rest, "attention", "Watch out", if_new(changes.flags, watch_out.collect())),
+        (Rest, "attention", "Watch out", watch_out.collect()),
     ];
     all.into_iter()
         .map(|(rank, name, title, items)| (rank, Section { name: name.into(), title: title.into(), items }))
@@ -234,7 +237,10 @@ fn answers(Source { task, record, since, .. }: Source) -> Vec<Item> {
 }
 
 fn handoffs(Source { record, since, .. }: Source) -> Vec<Item> {
-    let told = record.handoffs.iter().filter(|handoff| handoff.seq > since && handoff.status != HandoffStatus::Offered);
+    let told = record
+        .handoffs
+        .iter()
+        .filter(|handoff| handoff.changed_seq > since && handoff.status != HandoffStatus::Offered);
     let items = told.map(|handoff| {
         let item = Item::saying(format!("{} to {}: {}", handoff.from_role, handoff.to_role, handoff.status));
         item.with("why", handoff.outcome_reason.as_ref()).listing("missing", &handoff.missing)

@@ -212,7 +212,8 @@ impl Sim {
             assert!(self.powers(after).is_subset(&self.powers(before)), "{:?} widened authority", request.command);
         }
         if happened(&["accepted"]) && after.owner == before.owner && !caller.is_human() {
-            let [had, has] = [before, after].map(|task| task.owner_scope().allowed_tools.unwrap());
+            let [had, has] =
+                [before, after].map(|task| task.held_scope(self.team.role(&task.owner)).allowed_tools.unwrap());
             assert!(
                 TOOLS.iter().all(|tool| !lists(&has, tool) || lists(&had, tool)),
                 "a role widened its own authority"
@@ -254,7 +255,8 @@ impl Sim {
         // Each role's packets allow a tool that bears its name, which it must therefore never have by that name.
         let own_tool = format!("by-{}", task.owner);
         assert!(
-            !task.owner_scope().allowed_tools.unwrap().contains(&own_tool) || task.owner == "admin",
+            !task.held_scope(self.team.role(&task.owner)).allowed_tools.unwrap().contains(&own_tool)
+                || task.owner == "admin",
             "a role holds what it wrote"
         );
         assert!(task.holder.is_some() || task.locks.is_empty());

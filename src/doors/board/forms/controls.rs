@@ -40,9 +40,8 @@ pub(super) fn render(form: &Form, input: &Input, values: &Values, subject: Subje
     };
     let lists = subject.task.map(|task| &task.lists);
     match (input.control, field.map(|field| &field.shape)) {
-        (Control::Role, _) => {
-            let can_be_named =
-                |role: &&crate::api::views::Teammate| role.may_hand_to || name != "to_role" || form.name == "ask";
+        (control @ (Control::Role | Control::Receiver), _) => {
+            let can_be_named = |role: &&crate::api::views::Teammate| role.may_hand_to || control == Control::Role;
             let roles =
                 subject.teammates.iter().filter(can_be_named).map(|role| (role.name.as_str(), role.name.as_str()));
             labelled(true, select(options([("", "")].into_iter().chain(roles), value)))
@@ -67,7 +66,7 @@ pub(super) fn render(form: &Form, input: &Input, values: &Values, subject: Subje
         (Control::CriteriaChanges, _) => {
             html! { (criteria(values)) (labelled(false, textarea(name, value, 2, false))) }
         }
-        (Control::Authority, _) if form.name == "amend" && !subject.visit.call.caller.is_human() => html! {},
+        (Control::Authority, _) if form.edits_terms && !subject.visit.call.caller.is_human() => html! {},
         (Control::Authority, _) => authority(values),
         (Control::File, _) => {
             let most = form.operation().upload.map(|limit| limit.bytes);
@@ -128,7 +127,8 @@ fn authority(values: &Values) -> Markup {
     let ceiling = values.receiver.and_then(|role| role.scope.as_ref());
     let mut offered = ceiling.map(lists_of).unwrap_or_default();
     // The role's own denials hold whatever the task says.
-    offered[3].clear();
+    let [.., denials] = &mut offered;
+    denials.clear();
     let [tools, repositories, resources, _] =
         AUTHORITY_LISTS.map(|(name, _)| Some(lines(values.shown.get(name)).map(Into::into).collect()));
     let shown = Scope {

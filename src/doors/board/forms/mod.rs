@@ -24,6 +24,8 @@ enum Control {
     /// A list whose items have no commas, so that commas can part them.
     Names,
     Role,
+    /// A role that the caller may hand the task to.
+    Receiver,
     Priority,
     /// The id of an entry of the record.
     Entry,
@@ -60,6 +62,8 @@ pub struct Form {
     fixed: &'static [(&'static str, &'static str)],
     /// What must hold besides the operation being in the task's `next`, if it is one that can be.
     applies: fn(&TaskView, &Caller) -> bool,
+    /// It starts from the task's terms, and sends only what was changed.
+    edits_terms: bool,
     is_grave: bool,
     /// Whether it can settle what a card on "Needs you" is about.
     is_on_cards: bool,

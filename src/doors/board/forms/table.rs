@@ -34,6 +34,7 @@ const fn form(name: &'static str, operation: &'static str, title: &'static str, 
         more: &[],
         fixed: &[],
         applies: |_, _| true,
+        edits_terms: false,
         is_grave: false,
         is_on_cards: true,
     }
@@ -42,7 +43,7 @@ const fn form(name: &'static str, operation: &'static str, title: &'static str, 
 const CRITERIA_HINT: &str = "One to a line. Indent a line to go on with the one above.";
 const GOAL: Input = input("goal", "Goal").needed();
 const REASON: Input = input("reason", "Reason");
-const TO: Input = input("to_role", "To").with(Role).needed();
+const TO: Input = input("to_role", "To").with(Receiver).needed();
 const CRITERIA: Input = input("acceptance", "Acceptance criteria").hint(CRITERIA_HINT);
 const NEXT: Input = input("next_required", "What the receiver must produce next");
 const FACTS: Input = input("known_facts", "Known facts").hint("One to a line.");
@@ -61,8 +62,8 @@ const MORE_TERMS: &[Input] = &[
     input("max_bounces", "Most bounces"),
 ];
 
-fn takes_part(task: &TaskView, caller: &Caller) -> bool {
-    caller.is_human() || task.participants.contains(&caller.role)
+fn may_talk(task: &TaskView, caller: &Caller) -> bool {
+    crate::domain::permit::is_party_to_talk(caller, &task.participants)
 }
 
 fn has_question(task: &TaskView) -> bool {
@@ -78,7 +79,7 @@ pub static CREATE: Form = Form {
         "Create task",
         &[
             GOAL,
-            input("to_role", "Offer it to").with(Role),
+            input("to_role", "Offer it to").with(Receiver),
             PRIORITY,
             VERIFIER,
             CRITERIA,
@@ -154,6 +155,7 @@ pub(super) static ON_TASKS: &[Form] = &[
     form("reassign", "reassign", "Reassign", &[TO, REASON.needed(), AUTHORITY]),
     Form {
         more: MORE_TERMS,
+        edits_terms: true,
         ..form(
             "amend",
             "amend",
@@ -179,9 +181,9 @@ pub(super) static ON_TASKS: &[Form] = &[
         },
         ..form("reopen", "reopen", "Reopen", &[REASON])
     },
-    Form { applies: takes_part, ..form("message", "message", "Comment", &[input("text", "Comment")]) },
+    Form { applies: may_talk, ..form("message", "message", "Comment", &[input("text", "Comment")]) },
     Form {
-        applies: |task, caller| !task.summary.state.is_final() && takes_part(task, caller),
+        applies: |task, caller| !task.summary.state.is_final() && may_talk(task, caller),
         is_on_cards: false,
         ..form("attach", "attach", "Attach a file", &[input("name", "File").hint("Up to 32 MiB.").with(File)])
     },

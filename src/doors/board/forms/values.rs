@@ -49,7 +49,7 @@ impl<'a> Values<'a> {
     pub fn of(form: &Form, subject: Subject<'a>, typed: Option<&Fields>) -> Values<'a> {
         let blank = Fields::default();
         let receiver = match subject.task {
-            Some(task) if form.name == "amend" => {
+            Some(task) if form.edits_terms => {
                 Some(task.summary.offered_to.as_ref().unwrap_or(&task.summary.owner).as_str())
             }
             _ => typed.and_then(|typed| typed.given("to_role")),
@@ -116,7 +116,7 @@ impl<'a> Values<'a> {
         let Value::Object(arguments) = arguments else { unreachable!("it began as a map") };
         // A form that is sent twice finds its own changes standing, at a later version.
         let is_idle = arguments.keys().all(|name| name == "expected_version" || name == "reason");
-        if form.name == "amend" && is_idle && typed.given("_version") == self.task_version.as_deref() {
+        if form.edits_terms && is_idle && typed.given("_version") == self.task_version.as_deref() {
             return Err(Refusal::invalid("Nothing differs from how the task stands, so nothing was sent."));
         }
         Ok(arguments)
@@ -204,7 +204,7 @@ fn standing(form: &Form, subject: Subject, receiver: Option<&Teammate>) -> Field
         }
         Some(task) => {
             fields.add("next_required", task.next_required.as_deref().unwrap_or_default());
-            if form.name == "amend" {
+            if form.edits_terms {
                 add_terms(&mut fields, task);
             }
         }
