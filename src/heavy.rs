@@ -62,6 +62,7 @@ impl Turn {
         while !FREE_KIB.send_if_modified(|free| free.checked_sub(share_kib).map(|rest| *free = rest).is_some()) {
             let _ = freed.changed().await;
         }
+        keep_freed_memory(false);
         Turn { share_kib, _place }
     }
 
@@ -75,7 +76,10 @@ impl Turn {
     fn shrink_to(&mut self, kib: u32) {
         let spare = self.share_kib.saturating_sub(kib);
         self.share_kib -= spare;
-        FREE_KIB.send_modify(|free| *free += spare);
+        FREE_KIB.send_modify(|free| {
+            *free += spare;
+            keep_freed_memory(*free == ROOM_KIB);
+        });
     }
 }
 
@@ -83,6 +87,14 @@ impl Drop for Turn {
     fn drop(&mut self) {
         self.shrink_to(0);
     }
+}
+
+/// The allocator keeps what is freed for a while, which speeds small requests up and would double a large one's peak.
+fn keep_freed_memory(keeps: bool) {
+    use mimalloc::sys::mi_option_purge_delay as DELAY;
+    static USUAL: LazyLock<std::ffi::c_long> = LazyLock::new(|| mimalloc::option_get(DELAY));
+    let usual = *USUAL;
+    mimalloc::option_set(DELAY, if keeps { usual } else { 0 });
 }
 
 pub fn is_aside() -> bool {
@@ -151,7 +163,7 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
         // Elsewhere this would slow the whole process.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
-        // The allocator would keep what the last such work freed for a while, and this would come on top of it.
+        // What earlier work has freed would otherwise lie under this one's peak.
         mimalloc::collect(true);
         runtime.block_on(async {
             tokio::select! {
@@ -160,7 +172,6 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
                 outcome = work => drop(done.send(outcome)),
             }
         });
-        mimalloc::collect(true);
     });
     outcome.await.expect("heavy work does not panic")
 }
