@@ -222,7 +222,7 @@ async fn stop(client: &Client) -> Result<()> {
 
 async fn wake(session: &Session, session_id: &str) -> Result<()> {
     // One waker a session. The file also holds how far the session has been told, so that nothing wakes it twice.
-    let mut file = session.file(&format!("wake-{}", super::profiles::short_digest(session_id)))?;
+    let mut file = session.file(&format!("wake-{}", crate::client::paths::short_digest(session_id)))?;
     if file.try_lock().is_err() {
         return Ok(());
     }

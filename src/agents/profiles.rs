@@ -2,10 +2,10 @@
 
 use super::checkout::{project_of, resolved};
 use super::programs::Program;
+use crate::client::paths::short_digest;
 use crate::client::{Client, Connection, paths};
 use crate::domain::refusal::{Code, Result};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -22,10 +22,6 @@ pub struct Profiles {
 pub struct Profile {
     pub url: String,
     pub token: String,
-}
-
-pub fn short_digest(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(bytes)[..12])
 }
 
 fn file(project: &Path, program: Program, extension: &str) -> PathBuf {

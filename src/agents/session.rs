@@ -1,7 +1,7 @@
 //! What one session of an agent program has had to do with tasks. Its hooks and its MCP server share this through
 //! files, so that a hook still knows whether the session has a task when the ledger is down.
 
-use super::profiles::{short_digest, task_under_runner};
+use super::profiles::task_under_runner;
 use crate::api::views::{Page, SessionView};
 use crate::client::{Client, Sending, paths};
 use crate::domain::command::Verb;
@@ -127,7 +127,7 @@ fn age(path: &Path) -> Option<Duration> {
 
 impl Session {
     pub fn of(client: Client) -> Session {
-        let name = short_digest([&client.token, client.instance.as_deref().unwrap_or_default()].join("\0"));
+        let name = paths::short_digest([&client.token, client.instance.as_deref().unwrap_or_default()].join("\0"));
         Session { folder: sessions_folder().join(name), client }
     }
 

@@ -1,5 +1,6 @@
 //! A subcommand for each operation, with a flag for each of its fields.
 
+use super::examples::example;
 use crate::api::document::{self, Syntax};
 use crate::api::shape::{Field, Shape, artifact_from_text};
 use crate::domain::refusal::{Refusal, Result};
@@ -62,7 +63,7 @@ fn variant(operation: &Operation) -> Option<&'static Operation> {
     OPERATIONS.iter().find(|other| other.variant_of == Some(operation.name))
 }
 
-fn flagged_fields(operation: &Operation) -> impl Iterator<Item = &Field> {
+pub(super) fn flagged_fields(operation: &Operation) -> impl Iterator<Item = &Field> {
     let is_implied =
         |name: &str| matches!(name, "actor" | "from_role") || operation.path_params().any(|param| param == name);
     // What is never stored is a secret, and must stay out of the shell's history too.
@@ -121,7 +122,7 @@ fn with_flags(mut command: Command, operation: &Operation) -> Command {
     command.after_help(format!("Example:\n  taskledger {}{}", operation.name, example(operation)))
 }
 
-fn flag(operation: &Operation, field: &Field) -> Arg {
+pub(super) fn flag(operation: &Operation, field: &Field) -> Arg {
     let help = match field.name.as_str() {
         "expected_version" => "The version that you are acting on [default: the last one that this tool showed you]",
         _ => field.description.trim_end_matches('.'),
@@ -153,58 +154,6 @@ fn flag(operation: &Operation, field: &Field) -> Arg {
         }
         _ => arg.value_name("TEXT").allow_hyphen_values(true),
     }
-}
-
-/// The operation's example as arguments: a file if it is long, and flags otherwise.
-fn example(operation: &Operation) -> String {
-    let sample = |name| match name {
-        "task_id" => " export-stall-23",
-        "handoff_id" => " handoff-1",
-        "key" => " refund-881",
-        "kind" => " user",
-        "name" if operation.name.starts_with("role") => " frontend-agent",
-        "name" => " on-call",
-        _ => " ID",
-    };
-    let mut words: String = operation.path_params().map(sample).collect();
-    let body = match operation.name {
-        "create" | "offer" => return words + " -f handoff.yaml",
-        "role apply" => return " team.yaml".into(),
-        "redact" => return words + " --reason 'A key was pasted' < key.txt",
-        "attachment" => json!({"q": "timeout"}),
-        "claim" | "inbox" | "events" => json!({"wait": 30}),
-        "list" => json!({"state": "OFFERED", "q": "export"}),
-        "stats" => json!({"since": "7d", "group_by": "label:mode"}),
-        "reports" => json!({"commit": "4d7e9b1"}),
-        _ => operation.example_body().unwrap_or_default(),
-    };
-    for field in
-        flagged_fields(operation).filter(|field| !matches!(field.name.as_str(), "expected_version" | "transition"))
-    {
-        let value = &body[&field.name];
-        let flag = flag(operation, field);
-        let text = |item: &Value| {
-            item["ref"]
-                .as_str()
-                .zip(item["type"].as_str())
-                .map_or(crate::client::scalar(item), |(at, kind)| format!("{kind}={at}"))
-        };
-        let mut texts: Vec<_> = value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-            .iter()
-            .filter(|item| !item.is_null())
-            .map(text)
-            .collect();
-        if flag.get_value_delimiter().is_some() && !texts.is_empty() {
-            texts = vec![texts.join(",")];
-        }
-        for text in texts {
-            let quote = if text.contains([' ', '{', '?']) { "'" } else { "" };
-            words += &format!(" --{} {quote}{text}{quote}", flag.get_long().unwrap_or_default());
-        }
-    }
-    words
 }
 
 /// The file's fields with the command line's laid over them. Lists and maps are added to.

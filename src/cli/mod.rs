@@ -2,6 +2,7 @@
 
 mod call;
 mod demo;
+mod examples;
 mod flags;
 mod help;
 mod logging;

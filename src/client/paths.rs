@@ -2,11 +2,17 @@
 
 use crate::embedded::{data_folders_in_use, make_private_folder, sockets_folder};
 use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub const SECRET_VARIABLES: [&str; 2] = ["TASKLEDGER_ADMIN_TOKEN", "TASKLEDGER_DATABASE_URL"];
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
+
+/// A file's name for what is too long or too secret to be one.
+pub fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..12])
+}
 
 pub fn data_folder() -> PathBuf {
     set("TASKLEDGER_DATA_DIR").unwrap_or_else(default_data_folder)

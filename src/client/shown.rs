@@ -5,14 +5,12 @@ use super::paths;
 use crate::client::Client;
 use crate::domain::text::check_format;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 
 fn file(state: &Path, client: &Client, task_id: &str) -> Option<PathBuf> {
     check_format("slug", task_id).ok()?;
-    let caller =
-        Sha256::digest([client.url.as_str(), &client.token, client.instance.as_deref().unwrap_or_default()].join("\0"));
-    Some(state.join("shown").join(hex::encode(&caller[..12])).join(task_id))
+    let caller = [client.url.as_str(), &client.token, client.instance.as_deref().unwrap_or_default()].join("\0");
+    Some(state.join("shown").join(super::paths::short_digest(caller)).join(task_id))
 }
 
 pub fn recall(client: &Client, task_id: &str) -> Option<u32> {

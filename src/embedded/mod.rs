@@ -97,9 +97,10 @@ impl Postgres {
         let child = run(&launcher, &binaries, &settings)?;
         let postmaster = Arc::new(Mutex::new(Postmaster { pid: Some(pid_of(&child)), is_stopping: false }));
         let socket_folder = launcher.socket_folder.clone();
-        let supervised = (postmaster.clone(), binaries.clone());
-        let supervisor =
-            Some(thread::spawn(move || supervise(launcher, supervised.1, &settings, child, &supervised.0)));
+        let supervisor = {
+            let (postmaster, binaries) = (postmaster.clone(), binaries.clone());
+            Some(thread::spawn(move || supervise(launcher, binaries, &settings, child, &postmaster)))
+        };
         Ok(Postgres {
             options: options(&socket_folder),
             binaries,

@@ -234,6 +234,10 @@ impl Ledger {
     pub async fn worker(&self) -> sqlx::Result<PoolConnection<Postgres>> {
         self.workers.acquire().await
     }
+
+    async fn begin_work(&self) -> sqlx::Result<sqlx::PgTransaction<'static>> {
+        self.workers.begin_with(store::begin_statement(store::Exclusion::Nobody)).await
+    }
 }
 
 /// The database's own words go to the log, never to the caller.

@@ -2,7 +2,7 @@
 
 use super::Ledger;
 use crate::domain::Time;
-use crate::store::{self, Exclusion};
+use crate::store;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -25,7 +25,7 @@ pub async fn store(ledger: &Ledger) -> sqlx::Result<()> {
     if unstored.is_empty() {
         return Ok(());
     }
-    let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
+    let mut db = ledger.begin_work().await?;
     store::team::note_sightings(&mut db, unstored).await?;
     db.commit().await
 }

@@ -57,7 +57,7 @@ pub async fn round(ledger: &Ledger) -> Result<bool> {
     let started = Instant::now();
     tick(ledger, due).await?;
     if let Some(retiming) = &retiming {
-        let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
+        let mut db = ledger.begin_work().await?;
         store::ticks::advance_retiming(&mut db, retiming).await?;
         db.commit().await?;
         // Nobody is waiting for these, so they leave the writers half of the time.
@@ -106,7 +106,7 @@ async fn tick(ledger: &Ledger, due: Due) -> Result<Vec<PendingTick>> {
         }
     }
     if !faulty.is_empty() {
-        let mut db = ledger.workers.begin_with(store::begin_statement(Exclusion::Nobody)).await?;
+        let mut db = ledger.begin_work().await?;
         store::ticks::put_off(&mut db, &faulty, &unpaid, ledger.now() + RETRY_AFTER).await?;
         db.commit().await?;
     }

@@ -13,6 +13,7 @@ pub(super) fn rows() -> Vec<Operation> {
     vec![
         any("create", "POST /tasks", "Create a task, and offer it if `to_role` is given")
             .commands(create)
+            .coining_task_id()
             .creating()
             .example("{goal: Find why the export stalls, acceptance: ['10,000 orders export in 5 s'], labels: {area: orders}}"),
         any("offer", "POST /tasks/{task_id}/offer", "Offer a task to a role; you stay responsible until it accepts")

@@ -42,6 +42,8 @@ pub struct Operation {
     pub bare: Option<&'static str>,
     /// It has no subcommand of its own, and is what this one does when its path's parameter is left out.
     pub variant_of: Option<&'static str>,
+    /// Its `task_id` is a new one, which is taken as typed or refused, and never tidied.
+    coins_task_id: bool,
     pub params: Input,
     pub body: Input,
     pub reply_schema: fn(&mut SchemaGenerator) -> Schema,
@@ -145,6 +147,7 @@ impl Row {
             unstored: None,
             bare: None,
             variant_of: None,
+            coins_task_id: false,
             params: Input::of::<P>(),
             body: Input::of::<B>(),
             reply_schema: SchemaGenerator::subschema_for::<R>,
@@ -172,6 +175,10 @@ impl Operation {
 
     pub fn bare(self, field: &'static str) -> Self {
         Operation { bare: Some(field), ..self }
+    }
+
+    pub fn coining_task_id(self) -> Self {
+        Operation { coins_task_id: true, ..self }
     }
 
     pub fn variant_of(self, subcommand: &'static str) -> Self {
@@ -250,7 +257,7 @@ impl Operation {
         mut params: Value,
         mut body: Value,
     ) -> Result<Reply> {
-        if self.name != "create" {
+        if !self.coins_task_id {
             [&mut params, &mut body].into_iter().for_each(tidy_task_id);
         }
         if self.is_write() {

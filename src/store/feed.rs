@@ -101,16 +101,19 @@ pub async fn latest_tasks(
     stretch: i64,
     limit: i64,
 ) -> Result<Vec<TaskId>> {
-    // A role's own tasks are told by the entry alone, which spares a lookup for each of the others'.
+    // An entry that does not name the role is passed over without a lookup.
     let sql = "select task_id from (
             select task_id, position from taskledger.feed f where position > (select max(position) from taskledger.feed) - $1
-                and ($5::text is null or audience = '' or $5 = any(string_to_array(audience, ' ')))
+                and ($5::text is null or audience = '' or strpos(audience, $5) > 0)
                 and ($2 = $3 or (select true from taskledger.tag t where (t.tag, t.created_at, t.task_id) = ($2, f.task_created_at, f.task_id)))
             order by position desc limit $4 * 8
         ) latest group by task_id order by max(position) desc limit $4";
     let role = if let Visibility::TasksOf(role) = visibility { Some(role) } else { None };
     let query = sqlx::query_scalar(sql).bind(stretch).bind(tags::visible(visibility)).bind(tags::ALL).bind(limit);
-    query.bind(role).fetch_all(db).await
+    let mut db = begin_scan(db).await?;
+    let ids = query.bind(role).fetch_all(&mut *db).await?;
+    db.commit().await?;
+    Ok(ids)
 }
 
 /// All the entries in `(from, to]`.

@@ -131,11 +131,14 @@ pub async fn sums(
     };
     let tag = tags::visible(visibility);
     let mut db = begin_scan(db).await?;
-    let sql = "with sums as not materialized (
-            select grouping, name collate \"C\", start, doc from taskledger.tally
-            where seen_by = $4 and grouping = any($1) and is_day and start >= $3
-            union all select grouping, name, start, doc from taskledger.tally
-            where seen_by = $4 and grouping = any($1) and not is_day and start >= $2 and start < coalesce($3, 'infinity')
+    // With `= any`, the planner would walk the sums of every grouping.
+    let sql = "with sums as (
+            select grouping, name collate \"C\", start, doc from unnest($1::text[]) wanted, lateral (
+                select * from taskledger.tally where seen_by = $4 and grouping = wanted and is_day and start >= $3
+                union all select * from taskledger.tally
+                where seen_by = $4 and grouping = wanted and not is_day and start >= $2 and start < coalesce($3, 'infinity')
+                offset 0
+            ) own
         ) select * from sums where grouping = $5 or name in (
             select distinct name from sums where grouping <> $5 and (name > $6) is not false order by name limit $7
         )";

@@ -13,7 +13,6 @@ pub(super) use worktree::worktrees_folder;
 
 use super::checkout::Checkout;
 use super::connect::on_path;
-use super::profiles::short_digest;
 use super::programs::Program;
 use crate::api::views::Me;
 use crate::client::exit::{Exit, stop_signal};
@@ -216,7 +215,7 @@ impl Runner {
 fn take_slot(client: &Client, fit: &Fit) -> Result<(String, File)> {
     // A runner for another repository must not be taken for this one.
     let kind = [std::slice::from_ref(&client.token), &fit.repository, &fit.label].concat().join("\0");
-    let folder = paths::state_folder().join("runners").join(short_digest(kind));
+    let folder = paths::state_folder().join("runners").join(paths::short_digest(kind));
     crate::embedded::make_private_folder(&folder)?;
     for number in 1.. {
         let mut file = File::options().create(true).read(true).append(true).open(folder.join(format!("{number}")))?;

@@ -63,7 +63,7 @@ fn object(value: Value) -> Map<String, Value> {
     value.as_object().cloned().unwrap_or_default()
 }
 
-fn short_digest(words: &[&[String]]) -> String {
+fn fingerprint(words: &[&[String]]) -> String {
     hex::encode(&Sha256::digest(crate::to_json(&words))[..4])
 }
 
@@ -120,11 +120,11 @@ impl Reporting {
         }
         let Service { name, shard, link, mut invocation, surroundings, tells_jobs_apart } = Service::detect();
         let shard = self.shard.clone().or(shard);
-        invocation.fingerprint = Some(short_digest(&[&self.command, &self.files, &surroundings]));
+        invocation.fingerprint = Some(fingerprint(&[&self.command, &self.files, &surroundings]));
         // Or another job of this name would pass for a re-run of this one.
         if !tells_jobs_apart && self.name.is_none() && shard.is_none() {
             let own = if self.files.iter().all(|file| file == "-") {
-                short_digest(&[&self.command])
+                fingerprint(&[&self.command])
             } else {
                 files::label(&self.files)
             };
@@ -147,7 +147,7 @@ impl Reporting {
 fn one_line(text: &str) -> String {
     let line = crate::domain::text::printable(text).replace(crate::domain::text::breaks_line, " ").replace('\t', " ");
     match line.char_indices().nth(240) {
-        Some((end, _)) => format!("{}… {}", &line[..end], short_digest(&[&[text.into()]])),
+        Some((end, _)) => format!("{}… {}", &line[..end], fingerprint(&[&[text.into()]])),
         None => line,
     }
 }
