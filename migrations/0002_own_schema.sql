@@ -114,8 +114,8 @@ update ledger_state set indexed_to = 0;
 -- Tasks to be counted again though they have no new event, since a role has taken them to another project.
 create table recount (task_id text collate "C" primary key);
 
--- An erased task or report whose stored replies are yet to be erased.
-create table owed_erasure (subject text collate "C" not null);
+-- A reply starts with the id of its task or report, by which removal finds it.
+create index reply_subject on reply ((split_part(left(doc, 200), '"', 4) collate "C"));
 
 -- The tag of the tasks that the role may see, which its subscriptions are held to.
 alter table role drop sees_all, add visible_tag text collate "C" not null default 'none';

@@ -1,7 +1,7 @@
 //! Redaction, erasure and retention: finding everywhere that a task's text went.
 //!
-//! A task and its heirs change in one transaction. Files and stored replies, which can be large, are edited with no task
-//! locked. Each step can be repeated, so a call that failed is finished by sending it again. All of it must run aside.
+//! A task, its heirs and their stored replies change in one transaction. Files, which can be large, are edited with no
+//! task locked. Each step can be repeated, so a call that failed is finished by sending it again. All of it must run aside.
 
 use super::Ledger;
 use crate::domain::Time;
@@ -30,8 +30,6 @@ use std::time::Duration;
 
 const INDEX_PATIENCE: Duration = Duration::from_secs(10);
 const ERASED_AT_ONCE: i64 = 200;
-/// Each round of retention reads a day's replies, so tasks that are due wait this long for company.
-const RETENTION_GATHERS: TimeDelta = TimeDelta::minutes(10);
 
 /// A task and its heirs, locked.
 struct Family<'a> {
@@ -170,15 +168,13 @@ pub async fn redact(
             found.tasks.extend(is_seen.then(|| task.id.clone()));
         }
     }
+    found.replaced = redactor.replaced;
+    store::removal::reword_replies(&mut db, &subjects, &mut redactor).await?;
     db.commit().await?;
     ledger.signals.committed.send_modify(|count| *count += 1);
-    found.replaced = redactor.replaced;
     for file in &files {
         redact_file(&mut connection, &file.id, &mut redactor).await?;
     }
-    let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
-    store::removal::reword_replies(&mut db, &subjects, &mut redactor).await?;
-    db.commit().await?;
     drop(connection);
     await_index(ledger).await;
     Ok(found)
@@ -244,10 +240,9 @@ async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Red
 
 pub async fn erase(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
     erase_task(ledger, actor, id).await?;
-    finish_erasing(ledger).await
+    await_index(ledger).await;
+    Ok(())
 }
-
-/// Leaves the stored replies to [`finish_erasing`].
 async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
     let mut connection = ledger.reader().await?;
     let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
@@ -280,21 +275,9 @@ async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> 
         subjects.extend(store::removal::reword_reports(&mut db, &commit, &posters, &mut Eraser).await?);
     }
     store::attachments::delete_of_task(&mut db, id).await?;
-    store::removal::owe_erasure(&mut db, &subjects).await?;
-    db.commit().await?;
-    ledger.signals.committed.send_modify(|count| *count += 1);
-    Ok(())
-}
-
-/// Erases the stored replies that any erasure has left, whether it is this one or one that failed.
-async fn finish_erasing(ledger: &Ledger) -> Result<()> {
-    let mut connection = ledger.reader().await?;
-    let mut db = store::begin(&mut connection, Exclusion::Nobody).await?;
-    let subjects = store::removal::take_owed_erasures(&mut db).await?;
     store::removal::reword_replies(&mut db, &subjects, &mut Eraser).await?;
     db.commit().await?;
-    drop(connection);
-    await_index(ledger).await;
+    ledger.signals.committed.send_modify(|count| *count += 1);
     Ok(())
 }
 
@@ -309,10 +292,7 @@ pub async fn retire(ledger: &Ledger) -> Result<()> {
     let Some(retention) = ledger.settings.retention else { return Ok(()) };
     let limit = ledger.now() - retention;
     let due = store::removal::ended_before(&mut *ledger.worker().await?, limit, ERASED_AT_ONCE).await?;
-    if due.first().is_none_or(|(_, since)| limit - *since < RETENTION_GATHERS) {
-        return Ok(());
-    }
-    for (id, _) in &due {
+    for id in &due {
         match erase_task(ledger, &Caller::ledger(), id).await {
             // A damaged row has been logged, and must not hold the others up.
             Err(refusal) if refusal.code == Code::Internal => {
@@ -321,5 +301,5 @@ pub async fn retire(ledger: &Ledger) -> Result<()> {
             outcome => outcome?,
         }
     }
-    finish_erasing(ledger).await
+    Ok(())
 }

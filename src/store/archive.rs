@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 /// The version of the file's layout, as opposed to that of the tables in it.
 const LAYOUT: u32 = 1;
 /// In an order that satisfies the foreign keys.
-pub const TABLES: [&str; 30] = [
+pub const TABLES: [&str; 29] = [
     "ledger_state",
     "role",
     "token",
@@ -28,7 +28,6 @@ pub const TABLES: [&str; 30] = [
     "outbox",
     "feed",
     "reply",
-    "owed_erasure",
     "link",
     "pending_tick",
     "retiming",

@@ -15,10 +15,9 @@ use serde::de::DeserializeOwned;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-/// Each with when it ended, oldest first.
-pub async fn ended_before(db: &mut PgConnection, moment: Time, limit: i64) -> Result<Vec<(TaskId, Time)>> {
-    let sql = "select id, kept_since from taskledger.task where kept_since < $1 order by kept_since limit $2";
-    sqlx::query_as(sql).bind(moment).bind(limit).fetch_all(db).await
+pub async fn ended_before(db: &mut PgConnection, moment: Time, limit: i64) -> Result<Vec<TaskId>> {
+    let sql = "select id from taskledger.task where kept_since < $1 order by kept_since limit $2";
+    sqlx::query_scalar(sql).bind(moment).bind(limit).fetch_all(db).await
 }
 
 /// Puts a task that cannot be erased behind those that can.
@@ -113,20 +112,9 @@ pub async fn reword_reports(
     Ok(ids)
 }
 
-/// Notes tasks and reports whose stored replies are yet to be erased.
-pub async fn owe_erasure(db: &mut PgConnection, ids: &[String]) -> Result<()> {
-    let query = sqlx::query("insert into taskledger.owed_erasure select unnest($1::text[])");
-    query.bind(ids).execute(db).await.map(drop)
-}
-
-pub async fn take_owed_erasures(db: &mut PgConnection) -> Result<Vec<String>> {
-    sqlx::query_scalar("delete from taskledger.owed_erasure returning subject").fetch_all(db).await
-}
-
-/// Edits the stored replies about these tasks and reports, each of which starts with its id. It reads a day's replies,
-/// since an index for this would slow every write.
+/// Edits the stored replies about these tasks and reports.
 pub async fn reword_replies(db: &mut PgConnection, ids: &[String], editor: &mut (impl Editor + Send)) -> Result<()> {
-    let sql = "select key, doc from taskledger.reply where split_part(left(doc, 200), '\"', 4) in (select unnest($1::text[])) for update";
+    let sql = "select key, doc from taskledger.reply where split_part(left(doc, 200), '\"', 4) collate \"C\" = any($1) for update";
     let rows: Vec<(Uuid, String)> = sqlx::query_as(sql).bind(ids).fetch_all(&mut *db).await?;
     let edit = |(key, doc): (Uuid, String)| {
         Some((key, edited::<Answer>(&doc, editor).or_else(|| edited::<Report>(&doc, editor))?))

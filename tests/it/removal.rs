@@ -30,7 +30,7 @@ const COLUMNS: [(&str, &str); 4] = [
     ),
     (
         "is an id, a role, a state, a number or a time",
-        "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position owed_erasure.subject
+        "ledger_state.id,only_row,epoch,team_revision,indexed_to traced.only_row,position
         task.revision,created_at,timer_at,seq,priority,claimable,id,state,owner,waiting_on,kept_since
         event.seq,task_id,type tag.created_at,task_id lock.task_id read_mark.seq,task_id reply.kept_at
         outbox.at,task_created_at,seq,version,task_id,type,state,actor,news_for,audience
@@ -340,7 +340,7 @@ async fn the_admins_report_stays_while_another_projects_task_names_its_commit() 
 }
 
 #[tokio::test]
-async fn an_erasure_that_failed_halfway_is_finished_down_to_a_follow_ups_reply() {
+async fn an_erasure_that_failed_is_finished_down_to_a_follow_ups_reply() {
     let app = App::start().await;
     app.frontend.create("t", packet("backend-agent", merged(result(COMMIT), json!({"goal": MARK})))).await.ok();
     app.backend.take("t").await;

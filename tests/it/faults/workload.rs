@@ -146,7 +146,7 @@ impl Workload {
             }
             for (agents, command, mut body, kind) in steps {
                 match command {
-                    // Ever more seldom, since each reads through the stored replies.
+                    // Ever more seldom, since each takes a turn for heavy work.
                     "messages" if dice.random_ratio(1, 10 + round * 2) => {
                         self.tell_a_secret_and_redact_it(&id, dice).await
                     }
