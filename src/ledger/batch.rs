@@ -30,8 +30,8 @@ pub(super) struct Batch {
 impl Batch {
     pub fn decide(jobs: &[Arc<Job>], snapshot: Snapshot, grounds: Grounds, team: Arc<Team>, clock: &Clock) -> Batch {
         let Snapshot { ledger, tasks, digests, replies } = snapshot;
-        let Grounds { facts, guards, linked_to } = grounds;
-        let now = clock.shifted(ledger.now());
+        let Grounds { facts, guards, linked_to, not_before } = grounds;
+        let now = clock.shifted(ledger.now().max(not_before));
         let replayed = replies.len();
         let facts = Facts { digests, ..facts };
         let mut deciding = Deciding { untouched: tasks, changes: BTreeMap::new(), facts, replies };

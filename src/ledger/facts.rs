@@ -1,6 +1,7 @@
 //! Loads what a batch's commands declared that they need. Each query is sent only if someone needs it.
 
 use super::writer::Job;
+use crate::domain::Time;
 use crate::domain::facts::{Facts, LoadedEvidence, Needs, Subject};
 use crate::domain::names::{Project, TaskId};
 use crate::domain::team::Team;
@@ -12,11 +13,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 /// The facts, and what must stay as it is for them to hold.
+#[derive(Default)]
 pub(super) struct Grounds {
     pub facts: Facts,
     pub guards: Guards,
     /// Tasks that are to be linked to, and those above them.
     pub linked_to: Vec<TaskRow>,
+    /// A lock that was found free may have been released as late as this, and must not be dated earlier.
+    pub not_before: Time,
 }
 
 /// The tasks of some projects that need CI's word, and what about.
@@ -46,7 +50,7 @@ pub(super) async fn load(
         }
         needs.add(own);
     }
-    let mut grounds = Grounds { facts: Facts::default(), guards: Guards::changing(&needs.changes), linked_to: vec![] };
+    let mut grounds = Grounds { guards: Guards::changing(&needs.changes), ..Grounds::default() };
     grounds.load_links(db, &needs, rows).await?;
     // After the rows that they are copied from, or a redaction in between would go unnoticed.
     if !needs.records.is_empty() {
@@ -74,9 +78,10 @@ pub(super) async fn load(
         facts.failing_subscriptions = troubles.into_iter().collect();
     }
     if !needs.locks.is_empty() {
-        let (holders, fence) = store::locks::holders(db, &needs.locks).await?;
-        facts.locks = holders.into_iter().collect();
-        facts.fence = Some(fence);
+        let holders = store::locks::holders(db, &needs.locks).await?;
+        facts.locks = holders.by_resource.into_iter().collect();
+        facts.fence = Some(holders.fence);
+        grounds.not_before = holders.read_at;
     }
     Ok(grounds)
 }

@@ -45,7 +45,7 @@ async fn lock(commanding: Commanding, on: OnTask<Waiting>, body: Signed<Resource
     let mut wait = commanding.wait(on.rest);
     let obstacle = async || -> Result<Option<TaskId>> {
         let team = commanding.team().await?;
-        let (holders, _) = store::locks::holders(&mut *commanding.db().await?, &wanted).await?;
+        let holders = store::locks::holders(&mut *commanding.db().await?, &wanted).await?.by_resource;
         let mut holders = wanted.iter().flat_map(|resource| &holders[resource]);
         let holder = holders.find(|holder| holder.keeps_out(&request.task_id, &commanding.caller().role, &team));
         Ok(holder.map(|holder| holder.task_id.clone()))

@@ -1,7 +1,8 @@
-//! A replica remembers the team and the tasks that it has just written. Each test changes one behind its back, many times
-//! over, since a pause of 100 ms makes it read again.
+//! What one replica writes must bind the others at once. Most tests repeat, since a replica also catches up by itself.
 
 use crate::support::*;
+use sqlx::postgres::PgConnectOptions;
+use taskledger::server::{self, Server};
 
 const ROUNDS: u32 = 12;
 
@@ -94,4 +95,42 @@ async fn a_token_that_another_replica_has_revoked_writes_nothing() {
         assert_eq!(admin.delete(&format!("/tokens/{}", ci.token_id)).await.status, 204);
         ci.post("/deployments", json!({"commit": COMMIT, "ref": "staging"})).await.refused(401, "unauthenticated");
     }
+}
+
+#[tokio::test]
+async fn a_lock_is_dated_after_its_release_however_late_the_databases_answers_come() {
+    let app = App::start().await;
+    let proxy = proxy::Proxy::start(proxy::Target::Postgres(CLUSTER.socket_folder.clone())).await;
+    let options = PgConnectOptions::new_without_pgpass().host("127.0.0.1").port(proxy.address.port());
+    let direct = &app.database.options;
+    let options = options.username(direct.get_username()).database(direct.get_database().unwrap());
+    let listener = server::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let distant = Server::start(listener, &options, app.settings.clone()).await.unwrap();
+    let lock = json!({"resources": ["staging"]});
+    for id in ["first", "second"] {
+        app.frontend.create(id, json!({})).await.ok();
+        app.frontend.send(id, "start", json!({})).await.ok();
+    }
+    app.frontend.note("first", "locks", lock.clone()).await.ok();
+    let late = app.frontend.at(&distant.url());
+    // So that each writer has its statements prepared, and the read below takes one round trip.
+    for _ in 0..4 {
+        late.note("second", "locks", lock.clone()).await.refused(409, "locked");
+    }
+    let mut blocker = app.database.connect().await;
+    sqlx::raw_sql("begin; lock table task").execute(&mut blocker).await.unwrap();
+    let reading = "select count(*) from pg_stat_activity
+        where datname = current_database() and state = 'active' and query like 'select epoch, team_revision%'";
+    let releasing = async {
+        eventually(async || app.database.number(reading).await > 0).await;
+        proxy.stall(true);
+        sqlx::raw_sql("commit").execute(&mut blocker).await.unwrap();
+        eventually(async || app.database.number(reading).await == 0).await;
+        app.frontend.delete("/tasks/first/locks").await.ok();
+        proxy.stall(false);
+    };
+    tokio::join!(late.note("second", "locks", lock), releasing).0.ok();
+    let in_order =
+        "select task_id, type from event where type like '%locked' order by (doc::jsonb->>'at')::timestamptz";
+    assert_eq!(column(&app.database.rows(in_order).await.into(), "type"), ["locked", "unlocked", "locked"]);
 }
