@@ -108,7 +108,7 @@ async fn the_checker_catches_planted_bugs() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "takes about ten minutes, in a release build"]
+#[ignore = "takes up to twenty minutes, in a release build"]
 async fn long_run() {
     let plan = Plan {
         faults: 200,
