@@ -44,6 +44,8 @@ impl Busy {
             (connection, &*issued["token"].as_str().unwrap().to_owned().leak())
         });
         let tokens = &*tokens.await.leak();
+        // The first may have been idle for long enough to be closed.
+        let mut admin = rig.connect().await;
         let loner = rig.role("loner", json!({})).await;
         let lead = rig.role("lead", json!({"kind": "human", "project": "p0"})).await;
         for _ in 0..3 {
