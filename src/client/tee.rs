@@ -1,17 +1,19 @@
 //! Passing a child's output on as it comes, and keeping it too.
 
-use futures_util::FutureExt;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 /// Something that the child left behind may hold its output open for ever.
 const LINGER: Duration = Duration::from_secs(1);
+/// The most that a pipe holds. Whatever comes after that much more is not the child's.
+const PIPE_BYTES: usize = 1 << 20;
 
 pub struct Tee {
     copying: JoinHandle<Vec<u8>>,
-    child_ended: oneshot::Sender<()>,
+    time_is_up: CancellationToken,
 }
 
 impl Tee {
@@ -21,32 +23,55 @@ impl Tee {
         mut to: impl AsyncWrite + Unpin + Send + 'static,
         keep: fn(&mut Vec<u8>, &[u8]),
     ) -> Tee {
-        let (child_ended, ending) = oneshot::channel();
+        let time_is_up = CancellationToken::new();
+        let over = time_is_up.clone();
         let copying = tokio::spawn(async move {
-            let mut over = std::pin::pin!(ending.then(|_| tokio::time::sleep(LINGER)));
             let mut kept = Vec::new();
             let mut piece = vec![0; 64 * 1024];
-            loop {
+            let mut late_bytes = 0;
+            while late_bytes < PIPE_BYTES {
                 // What is already written comes first, however slowly `to` takes it.
                 let count = tokio::select! {
                     biased;
                     read = from.read(&mut piece) => read.unwrap_or(0),
-                    () = &mut over => 0,
+                    () = over.cancelled() => 0,
                 };
                 if count == 0 {
-                    return kept;
+                    break;
+                }
+                if over.is_cancelled() {
+                    late_bytes += count;
                 }
                 keep(&mut kept, &piece[..count]);
                 let _ = to.write_all(&piece[..count]).await;
                 let _ = to.flush().await;
             }
+            kept
         });
-        Tee { copying, child_ended }
+        Tee { copying, time_is_up }
     }
 
     /// For when the child has ended. Gives what was kept.
-    pub async fn finish(self) -> Vec<u8> {
-        drop(self.child_ended);
-        self.copying.await.expect("copying does not panic")
+    pub async fn finish(mut self) -> Vec<u8> {
+        let copied = match timeout(LINGER, &mut self.copying).await {
+            Ok(copied) => copied,
+            Err(_) => {
+                self.time_is_up.cancel();
+                self.copying.await
+            }
+        };
+        copied.expect("copying does not panic")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn output_that_never_ends_is_given_up_on() {
+        let endless = b"done\n".chain(tokio::io::repeat(b'y'));
+        let keep_the_first = |kept: &mut Vec<u8>, piece: &[u8]| kept.extend(piece.iter().take(5 - kept.len()));
+        assert_eq!(Tee::start(endless, tokio::io::sink(), keep_the_first).finish().await, b"done\n");
     }
 }
