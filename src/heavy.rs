@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 use std::task::Poll;
 use std::time::Duration;
 use tokio::sync::{OwnedMutexGuard, oneshot, watch};
@@ -59,10 +59,9 @@ impl Turn {
         let _place = place.lock_owned().await;
         let share_kib = kib.clamp(LEAST_SHARE_KIB, LARGEST_SHARE_KIB);
         let mut freed = FREE_KIB.subscribe();
-        while !FREE_KIB.send_if_modified(|free| free.checked_sub(share_kib).map(|rest| *free = rest).is_some()) {
+        while !change_room(|free| free.checked_sub(share_kib)) {
             let _ = freed.changed().await;
         }
-        keep_freed_memory(false);
         Turn { share_kib, _place }
     }
 
@@ -76,10 +75,7 @@ impl Turn {
     fn shrink_to(&mut self, kib: u32) {
         let spare = self.share_kib.saturating_sub(kib);
         self.share_kib -= spare;
-        FREE_KIB.send_modify(|free| {
-            *free += spare;
-            keep_freed_memory(*free == ROOM_KIB);
-        });
+        change_room(|free| Some(free + spare));
     }
 }
 
@@ -89,12 +85,18 @@ impl Drop for Turn {
     }
 }
 
-/// The allocator keeps what is freed for a while, which speeds small requests up and would double a large one's peak.
-fn keep_freed_memory(keeps: bool) {
+/// False if `change` gives `None`. The allocator keeps what is freed for a while, which speeds small requests up and would
+/// double a large one's peak, so it does that only while the room is empty.
+fn change_room(change: impl FnOnce(u32) -> Option<u32>) -> bool {
     use mimalloc::sys::mi_option_purge_delay as DELAY;
-    static USUAL: LazyLock<std::ffi::c_long> = LazyLock::new(|| mimalloc::option_get(DELAY));
-    let usual = *USUAL;
-    mimalloc::option_set(DELAY, if keeps { usual } else { 0 });
+    static USUAL_DELAY: OnceLock<std::ffi::c_long> = OnceLock::new();
+    let usual_delay = *USUAL_DELAY.get_or_init(|| mimalloc::option_get(DELAY));
+    FREE_KIB.send_if_modified(|free| {
+        let Some(changed) = change(*free) else { return false };
+        *free = changed;
+        mimalloc::option_set(DELAY, if changed == ROOM_KIB { usual_delay } else { 0 });
+        true
+    })
 }
 
 pub fn is_aside() -> bool {
@@ -158,13 +160,7 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
     let runtime = tokio::runtime::Handle::current();
     let (mut done, outcome) = oneshot::channel();
     let work = Box::pin(work);
-    std::thread::spawn(move || {
-        IS_ASIDE.set(true);
-        // Elsewhere this would slow the whole process.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(10);
-        // What earlier work has freed would otherwise lie under this one's peak.
-        mimalloc::collect(true);
+    detach(move || {
         runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -174,6 +170,19 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
         });
     });
     outcome.await.expect("heavy work does not panic")
+}
+
+/// Starts work that may block, on a thread that gives way to the others.
+pub fn detach<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) {
+    std::thread::spawn(move || {
+        IS_ASIDE.set(true);
+        // Elsewhere this would slow the whole process.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        // What earlier work has freed would otherwise lie under this one's peak.
+        mimalloc::collect(true);
+        work()
+    });
 }
 
 /// For a computation that takes a few milliseconds or more.

@@ -36,15 +36,14 @@ pub async fn against_baseline() {
     show("ready after a restart on that data", format!("{:.2} s", rig.restart().as_secs_f64()));
 }
 
-/// By turns, so that both meet the machine at the same speed.
+/// By short turns, so that both meet the machine at the same speed.
 pub async fn mixed() {
-    const TURNS: usize = 4;
+    const TURNS: usize = 30;
     let rig = Rig::start().await;
     let loads = [Load::prepare(&rig, IN_FLIGHT, 0.0).await, Load::prepare(&rig, IN_FLIGHT, 0.05).await];
     let mut rates = [0.0; 2];
     for turn in [0, 1, 1, 0].into_iter().cycle().take(2 * TURNS) {
-        rig.until_indexed().await;
-        rates[turn] += loads[turn].run(&rig, CLIENTS, 4).await.0 / TURNS as f64;
+        rates[turn] += loads[turn].run(&rig, CLIENTS, 1).await.0 / TURNS as f64;
     }
     let [plain, mixed] = rates;
     let figure = format!("{mixed:.0} writes a second, {:.0}% of the plain {plain:.0}", mixed / plain * 100.0);

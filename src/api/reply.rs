@@ -13,12 +13,39 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::Value;
 use std::any::Any;
+use std::io::Write;
 
 pub enum Content {
-    Json(String),
+    Json(Box<dyn Json>),
     Markdown(String),
     File(Attachment, Pieces),
     Empty,
+}
+
+/// A view that is yet to be written out, in whichever way suits the door and its size.
+pub trait Json: Send {
+    fn text(&self) -> String;
+    fn value(&self) -> Value;
+    fn length(&self) -> usize;
+    fn write_to(&self, out: &mut dyn Write) -> serde_json::Result<()>;
+}
+
+impl<T: Serialize + Send> Json for T {
+    fn text(&self) -> String {
+        to_json(self)
+    }
+
+    fn value(&self) -> Value {
+        serde_json::json!(self)
+    }
+
+    fn length(&self) -> usize {
+        json_bytes(self)
+    }
+
+    fn write_to(&self, out: &mut dyn Write) -> serde_json::Result<()> {
+        serde_json::to_writer(out, self)
+    }
 }
 
 type Pieces = BoxStream<'static, Result<Vec<u8>>>;
@@ -26,12 +53,12 @@ type Pieces = BoxStream<'static, Result<Vec<u8>>>;
 /// A file, whose bytes are read as they are sent.
 pub struct Download {
     pub attachment: Attachment,
-    pub open: Box<dyn Fn() -> Pieces + Send>,
+    pub pieces: Pieces,
 }
 
 impl View for Download {
-    fn content(&self) -> Content {
-        Content::File(self.attachment.clone(), (self.open)())
+    fn content(self: Box<Self>) -> Content {
+        Content::File(self.attachment, self.pieces)
     }
 }
 
@@ -48,65 +75,46 @@ impl JsonSchema for Download {
 }
 
 pub trait View: Any + Send {
-    fn content(&self) -> Content;
+    fn content(self: Box<Self>) -> Content;
 }
 
 macro_rules! json_views {
     ($($view:ty),+) => {
         $(impl View for $view {
-            fn content(&self) -> Content {
-                Content::Json(to_json(self))
+            fn content(self: Box<Self>) -> Content {
+Content::Json(self)
             }
         })+
     };
 }
 
-/// For views that can be as large as a task. A buffer that grew would hold such a one twice for a moment.
-fn measured(view: &impl Serialize) -> Content {
-    let mut json = Vec::with_capacity(json_bytes(view) + "\n".len());
-    serde_json::to_writer(&mut json, view).expect("views have only text keys");
-    Content::Json(String::from_utf8(json).expect("JSON is UTF-8"))
-}
-
-impl View for TaskView {
-    fn content(&self) -> Content {
-        measured(self)
-    }
-}
-
-impl View for OfferedPacket {
-    fn content(&self) -> Content {
-        measured(self)
-    }
-}
-
-json_views!(Answer, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
+json_views!(TaskView, OfferedPacket, Answer, Me, Ruling, Stats, Report, Deployment, Merge, Evidence);
 json_views!(SessionView, LoginLink, RoleView, ScopeView, IssuedToken, IssuedSubscription, Delivery);
 json_views!(Applied, Redacted, Attachment, Excerpt, Trial);
 
 impl<T: Serialize + Send + 'static> View for Page<T> {
-    fn content(&self) -> Content {
-        Content::Json(to_json(self))
+    fn content(self: Box<Self>) -> Content {
+        Content::Json(self)
     }
 }
 
 impl View for () {
-    fn content(&self) -> Content {
+    fn content(self: Box<Self>) -> Content {
         Content::Empty
     }
 }
 
 impl<T: View> View for Option<T> {
-    fn content(&self) -> Content {
-        self.as_ref().map_or(Content::Empty, View::content)
+    fn content(self: Box<Self>) -> Content {
+        self.map_or(Content::Empty, |view| Box::new(view).content())
     }
 }
 
 impl View for Context {
-    fn content(&self) -> Content {
-        match self {
-            Context::Json(pack) => Content::Json(to_json(pack)),
-            Context::Markdown(text) => Content::Markdown(text.clone()),
+    fn content(self: Box<Self>) -> Content {
+        match *self {
+            Context::Json(pack) => Content::Json(pack),
+            Context::Markdown(text) => Content::Markdown(text),
         }
     }
 }
@@ -118,7 +126,7 @@ impl Reply {
         Reply(Box::new(view))
     }
 
-    pub fn content(&self) -> Content {
+    pub fn content(self) -> Content {
         self.0.content()
     }
 
@@ -131,7 +139,7 @@ impl Reply {
     /// No content is null, Markdown a string, and a file its description.
     pub fn into_value(self) -> Value {
         match self.content() {
-            Content::Json(json) => serde_json::from_str(&json).expect("it was just written"),
+            Content::Json(json) => json.value(),
             Content::Markdown(text) => text.into(),
             Content::File(attachment, _) => serde_json::json!(attachment),
             Content::Empty => Value::Null,

@@ -24,6 +24,7 @@ const FOLDED_AT_ONCE: i32 = 500;
 const QUEUED_AT_ONCE: i64 = 2000;
 /// If this replica dies mid-call, another sends the delivery again after this long.
 const LEASE: Duration = TIME_LIMIT.saturating_add(Duration::from_secs(5));
+
 struct Dispatcher {
     to_make: mpsc::UnboundedSender<BoxFuture<'static, Finished>>,
     finished: mpsc::UnboundedReceiver<Finished>,
@@ -69,6 +70,7 @@ impl Dispatcher {
         let _ = timeout(Duration::from_secs(1), draining).await;
         let _ = timeout(Duration::from_secs(1), self.turn(ledger, false)).await;
     }
+
     /// Stores how the finished calls ended and, if it `claims`, queues what is new and starts what is due.
     async fn turn(&mut self, ledger: &Ledger, claims: bool) -> anyhow::Result<()> {
         let signals = &ledger.signals;

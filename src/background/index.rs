@@ -120,6 +120,7 @@ impl Round {
         }
         Ok(())
     }
+
     async fn index_some(&mut self, db: &mut PgConnection) -> anyhow::Result<()> {
         let ids = self.stale.split_off(self.stale.len().saturating_sub(TASKS_AT_ONCE));
         let stored = store::search::counted(db, &ids).await?;

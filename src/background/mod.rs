@@ -9,7 +9,7 @@ mod relay;
 mod trace;
 
 use crate::heavy;
-use crate::ledger::{Ledger, removal, sightings, ticks, writer};
+use crate::ledger::{Ledger, WRITERS, removal, sightings, ticks, writer};
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
 use futures_util::FutureExt;
@@ -20,8 +20,6 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-/// While one writer waits for the disk, the other works.
-const WRITERS: usize = 2;
 /// A round that takes this long is stuck on a dead connection.
 const ROUND_LIMIT: Duration = Duration::from_secs(20);
 /// For rounds that read whole histories. One that ran out of time would be tried again for ever.
@@ -33,8 +31,8 @@ const KEEP_UNFINISHED_UPLOADS: TimeDelta = TimeDelta::minutes(10);
 /// Each task ends soon after `stop` is canceled.
 pub fn start(ledger: &Ledger, stop: &CancellationToken) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    for _ in 0..WRITERS {
-        tasks.spawn(keep_running(ledger.clone(), stop.clone(), writer::run));
+    for lane in WRITERS {
+        tasks.spawn(keep_running(ledger.clone(), stop.clone(), move |ledger, stop| writer::run(ledger, lane, stop)));
     }
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), relay::run));
     tasks.spawn(keep_running(ledger.clone(), stop.clone(), |ledger, stop| {

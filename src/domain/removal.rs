@@ -38,9 +38,11 @@ pub struct Redaction {
 #[derive(Clone)]
 pub struct Redactor {
     in_text: Regex,
-    /// Also in Latin-1.
+    /// Also in Latin-1, and as `in_utf16`.
     in_file: bytes::Regex,
     in_utf16: [Vec<u8>; 2],
+    /// No spelling of the text is longer.
+    most_bytes: usize,
     pub replaced: u64,
 }
 
@@ -54,28 +56,38 @@ impl Redactor {
         }
         let unix = text.replace("\r\n", "\n");
         let pattern = |takes_latin1| unix.chars().map(|c| spellings(c, takes_latin1)).collect::<String>();
+        let in_utf16 = [utf16(&unix.replace('\n', "\r\n")), utf16(&unix)];
+        let [windows, plain] =
+            in_utf16.each_ref().map(|bytes| String::from_iter(bytes.iter().map(|byte| format!(r"\x{byte:02x}"))));
+        let in_file = format!("{}|(?-u:{windows}|{plain})", pattern(true));
         let fits = "a text is at most 32 KiB";
         Ok(Redactor {
             in_text: RegexBuilder::new(&pattern(false)).size_limit(PATTERN_BYTES).build().expect(fits),
-            in_file: bytes::RegexBuilder::new(&pattern(true)).size_limit(PATTERN_BYTES).build().expect(fits),
-            in_utf16: [utf16(&unix.replace('\n', "\r\n")), utf16(&unix)],
+            in_file: bytes::RegexBuilder::new(&in_file).size_limit(PATTERN_BYTES).build().expect(fits),
+            in_utf16,
+            most_bytes: unix.len() * r"\u0000".len(),
             replaced: 0,
         })
     }
 
-    /// In a file that is not text the length stays the same, so that offsets in it still hold.
-    pub fn edit_file(&mut self, bytes: &mut Vec<u8>, is_text: bool) {
-        let marker = |in_text: Vec<u8>, length| if is_text { in_text } else { vec![b'x'; length] };
-        let replace = |found: &bytes::Captures| {
+    /// Takes the start of `unedited`, which is a file as far as it has been read, and gives it edited. It leaves what may be
+    /// the start of the text. In a file that is not text the length stays the same, so that offsets in it still hold.
+    pub fn edit_file(&mut self, unedited: &mut Vec<u8>, is_last: bool, is_text: bool) -> Vec<u8> {
+        let settled = unedited.len().saturating_sub(if is_last { 0 } else { self.most_bytes });
+        let mut edited = Vec::with_capacity(settled);
+        let mut copied = 0;
+        for found in self.in_file.find_iter(unedited).take_while(|found| found.start() < settled) {
+            edited.extend_from_slice(&unedited[copied..found.start()]);
+            edited.extend(match is_text {
+                true if self.in_utf16.iter().any(|text| text == found.as_bytes()) => utf16(REDACTED),
+                true => REDACTED.into(),
+                false => vec![b'x'; found.len()],
+            });
+            copied = found.end();
             self.replaced += 1;
-            marker(REDACTED.into(), found[0].len())
-        };
-        if let Cow::Owned(edited) = self.in_file.replace_all(bytes, replace) {
-            *bytes = edited;
         }
-        for sought in &self.in_utf16 {
-            self.replaced += replace_bytes(bytes, sought, &marker(utf16(REDACTED), sought.len()));
-        }
+        edited.extend(unedited.drain(..copied.max(settled)).skip(copied));
+        edited
     }
 }
 
@@ -98,21 +110,6 @@ fn spellings(c: char, takes_latin1: bool) -> String {
         _ => String::new(),
     };
     format!("(?:{plain}|{other}{numbered})")
-}
-
-/// Gives the number of places.
-pub(super) fn replace_bytes(bytes: &mut Vec<u8>, sought: &[u8], marker: &[u8]) -> u64 {
-    let mut edited = Vec::new();
-    let mut copied = 0;
-    let mut count = 0;
-    for place in memchr::memmem::find_iter(bytes, sought) {
-        edited.extend_from_slice(&bytes[copied..place]);
-        edited.extend_from_slice(marker);
-        copied = place + sought.len();
-        count += 1;
-    }
-    bytes.splice(..copied, edited);
-    count
 }
 
 impl Editor for Redactor {

@@ -16,6 +16,8 @@ const RESERVE_KIB: u32 = 4 * 1024;
 /// A copied record leaves this much room for the work on the new task. A body is at most 1 MiB.
 const SPARE_ENTRIES: usize = 1000;
 const SPARE_KIB: usize = 4 * 1024;
+/// An event is read, edited and stored whole, in several copies. So a long copy of a record is spread over events of this size.
+pub const EVENT_KIB: u32 = 1024;
 
 pub fn json_bytes(value: &impl Serialize) -> usize {
     struct Counter(usize);
@@ -87,4 +89,23 @@ pub fn cut_to_fit(copy: &mut Vec<Entry>, own_entries: usize) -> usize {
     ranked.sort_unstable_by_key(|(place, _)| *place);
     copy.extend(ranked.into_iter().map(|(_, entry)| entry));
     whole - copy.len()
+}
+
+/// The entries of a new task, in order, as its first events are to carry them. Criteria are terms, and all go in the first.
+pub fn spread(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
+    let mut parts = vec![vec![]];
+    let mut copied_bytes = 0;
+    for entry in entries {
+        if entry.kind() == Kind::Criterion {
+            parts[0].push(entry);
+            continue;
+        }
+        if entry.inherited_from.is_some() {
+            copied_bytes += json_bytes(&entry);
+        }
+        let place = copied_bytes / (EVENT_KIB as usize * 1024);
+        parts.resize_with(place + 1, Vec::new);
+        parts[place].push(entry);
+    }
+    parts
 }

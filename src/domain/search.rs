@@ -94,6 +94,7 @@ impl Tokenizer {
         }
         terms.sort_unstable();
         terms.dedup();
+        terms.shrink_to_fit();
         terms
     }
 }

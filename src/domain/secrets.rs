@@ -1,7 +1,6 @@
 //! Masking credentials: the ledger's own wherever they are pasted, and well-known shapes in text that it captures, where
 //! nobody chose what it would hold.
 
-use super::removal::replace_bytes;
 use super::team::Team;
 use regex::Regex;
 use sha2::{Digest, Sha256};
@@ -42,9 +41,12 @@ impl OwnTokens<'_> {
     }
 
     /// The length stays the same, so that offsets in the file still hold.
-    pub fn mask_file(&self, bytes: &mut Vec<u8>) {
+    pub fn mask_file(&self, bytes: &mut [u8]) {
         for token in self.found_in(bytes) {
-            replace_bytes(bytes, &token, format!("{MASK:x<0$}", token.len()).as_bytes());
+            let mask = format!("{MASK:x<0$}", token.len());
+            for place in Vec::from_iter(memchr::memmem::find_iter(bytes, &token)) {
+                bytes[place..][..token.len()].copy_from_slice(mask.as_bytes());
+            }
         }
     }
 }

@@ -11,6 +11,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// A request takes one unit, and one more for each of these in its body.
 const BYTES_PER_UNIT: usize = 32 * 1024;
 const UNITS_PER_TOKEN: usize = 128;
+/// More than an agent or two would have under way.
+const FLOOD_UNITS: usize = 4;
 const UNITS: usize = 512;
 const QUEUE_TIME: Duration = Duration::from_secs(3);
 
@@ -30,6 +32,13 @@ impl Default for Admission {
 impl From<Crowded> for Refusal {
     fn from(_: Crowded) -> Refusal {
         Code::Unavailable.because("The ledger is overloaded, and changed nothing. Try again shortly.")
+    }
+}
+
+impl Call {
+    pub(super) fn is_of_flood(&self) -> bool {
+        let permit = self.permit.lock().unwrap();
+        permit.as_ref().is_some_and(|[own, _]| UNITS_PER_TOKEN - own.semaphore().available_permits() > FLOOD_UNITS)
     }
 }
 

@@ -14,7 +14,7 @@ pub async fn execute(ledger: &Ledger, call: &Call, request: Request) -> Result<A
     let mut request = Arc::new(Request { traceparent: call.traceparent.clone(), ..request });
     loop {
         let job = Job::new(request.clone(), Some(call.caller.seat.clone()), call.key());
-        let executed = writer::submit(ledger, job).await;
+        let executed = writer::submit(ledger, Job { is_of_flood: call.is_of_flood(), ..job }).await;
         ticks::settle(ledger, executed.owed).await;
         match executed.reply {
             Ok(answer) => return Ok(answer),

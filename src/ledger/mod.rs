@@ -22,6 +22,7 @@ pub mod window;
 pub mod writer;
 
 pub use call::{Call, Upload, random_secret};
+pub use queue::WRITERS;
 pub use transaction::{Locks, NotWritten, Transaction, first_reply};
 pub use wait::Wait;
 
@@ -117,7 +118,7 @@ pub struct Shared {
     workers: PgPool,
     own_url: String,
     sightings: sightings::Sightings,
-    queue: queue::Queue,
+    lanes: queue::Lanes,
     heavy_tick: tokio::sync::Mutex<()>,
     /// Files' pieces take turns, so that uploads and downloads leave the connections to everything else.
     moving_piece: tokio::sync::Mutex<()>,
@@ -146,7 +147,7 @@ impl Ledger {
             readers: store::pool(database, 8),
             team: team_cache::TeamCache::new(workers.clone(), &settings.admin_token),
             workers,
-            queue: queue::Queue::default(),
+            lanes: queue::Lanes::default(),
             window: window::Window::default(),
             health: health::Health::default(),
             admission: admission::Admission::default(),
@@ -155,8 +156,7 @@ impl Ledger {
             moving_piece: Default::default(),
             settings,
         }));
-        // An earlier run may have left events in the outbox, which readers must wait for too.
-        ledger.signals.committed.send_replace(1);
+        ledger.signals.committed.send_replace(signals::LEFT_BY_EARLIER_RUN);
         let head = store::feed::head(&mut *ledger.worker().await?).await?;
         ledger.signals.relayed.send_replace((0, head));
         ledger.window.skip_to(head);

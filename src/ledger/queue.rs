@@ -1,6 +1,7 @@
 //! Commands waiting for a writer, and how they are formed into batches.
 
 use super::writer::Queued;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::sleep;
@@ -8,6 +9,43 @@ use tokio::time::sleep;
 const MAX_BATCH: usize = 128;
 /// So that a batch that is stuck holds up no other.
 const GATHERING_LIMIT: Duration = Duration::from_millis(5);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lane {
+    Main,
+    /// For everyone else while one token floods the main lane, whose batches are then large and slow.
+    Passing,
+}
+
+/// The lane of each writer. While one of the main two waits for the disk, the other works.
+pub const WRITERS: [Lane; 3] = [Lane::Main, Lane::Main, Lane::Passing];
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    queues: [Queue; 2],
+    /// Each unanswered command of a flood has a clone.
+    flood: Arc<()>,
+}
+
+impl Lanes {
+    pub fn queue(&self, lane: Lane) -> &Queue {
+        &self.queues[lane as usize]
+    }
+
+    pub fn choose(&self, is_of_flood: bool) -> Ticket {
+        let passes = !is_of_flood && Arc::strong_count(&self.flood) > 1;
+        Ticket {
+            lane: if passes { Lane::Passing } else { Lane::Main },
+            _flood: is_of_flood.then(|| self.flood.clone()),
+        }
+    }
+}
+
+/// To be kept until the command is answered.
+pub(super) struct Ticket {
+    pub lane: Lane,
+    _flood: Option<Arc<()>>,
+}
 
 pub(super) struct Queue {
     pub sender: mpsc::Sender<Queued>,
@@ -50,5 +88,20 @@ pub(super) struct InFlight<'a>(&'a Queue, usize);
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.0.in_flight.send_modify(|count| *count -= self.1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn others_pass_a_flood_for_as_long_as_it_lasts() {
+        let lanes = Lanes::default();
+        let early = lanes.choose(false);
+        let flood = [lanes.choose(true), lanes.choose(true)];
+        assert_eq!([early.lane, flood[1].lane, lanes.choose(false).lane], [Lane::Main, Lane::Main, Lane::Passing]);
+        drop(flood);
+        assert_eq!(lanes.choose(false).lane, Lane::Main);
     }
 }

@@ -8,6 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
+/// What an earlier run may have left in the outbox counts as this run's first batch, which readers must wait for too.
+pub(super) const LEFT_BY_EARLIER_RUN: u64 = 1;
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
     Task(TaskId),
@@ -31,6 +34,8 @@ pub struct Signals {
     pub indexed: watch::Sender<i64>,
     pub index_wanted: Notify,
     topics: Mutex<HashMap<Topic, Arc<Channel>>>,
+    /// The last of the `committed` batches with news for a role's inbox.
+    latest_news: Mutex<HashMap<RoleName, u64>>,
 }
 
 #[derive(Default)]
@@ -54,9 +59,27 @@ impl Signals {
         Listener { signal: channel.signal.subscribe(), channel, topic, signals: self }
     }
 
+    pub(super) fn note_commit<'a>(&self, news_for: impl IntoIterator<Item = &'a RoleName>) {
+        let mut latest_news = self.latest_news.lock().unwrap();
+        self.committed.send_modify(|count| {
+            *count += 1;
+            latest_news.extend(news_for.into_iter().map(|role| (role.clone(), *count)));
+        });
+    }
+
     /// Returns once everything that this replica has committed is in the feed, so that a caller reads its own writes.
     pub async fn published(&self) -> Mark {
         let committed = *self.committed.borrow();
+        self.relayed_up_to(committed).await
+    }
+
+    /// The same for what is news to one role, which then does not wait for others' writes.
+    pub async fn published_for(&self, role: &RoleName) -> Mark {
+        let latest = self.latest_news.lock().unwrap().get(role).copied();
+        self.relayed_up_to(latest.unwrap_or(LEFT_BY_EARLIER_RUN)).await
+    }
+
+    async fn relayed_up_to(&self, committed: u64) -> Mark {
         let mut relayed = self.relayed.subscribe();
         if relayed.borrow().0 < committed {
             self.hurry.notify_one();

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
-/// Few, since callers' commands share their batch.
+/// Few, so that a round is short.
 const TICKS_AT_ONCE: usize = 32;
 /// A task that cannot be ticked is tried again after this long, in case it has been mended.
 const RETRY_AFTER: TimeDelta = TimeDelta::minutes(5);
@@ -87,9 +87,10 @@ pub(super) async fn settle(ledger: &Ledger, mut owed: Vec<PendingTick>) {
 
 /// Gives what is then owed. Fails only if the database does: a task with a fault of its own is set aside, and holds up no other.
 async fn tick(ledger: &Ledger, due: Due) -> Result<Vec<PendingTick>> {
+    let is_of_flood = due.len() >= TICKS_AT_ONCE;
     let tick = |(id, pays): (&TaskId, &Vec<i64>)| {
         let job = Job::new(Arc::new(Request::new(id.clone(), Command::Tick)), None, None);
-        writer::submit(ledger, Job { pays: pays.clone(), ..job })
+        writer::submit(ledger, Job { pays: pays.clone(), is_of_flood, ..job })
     };
     let outcomes = join_all(Vec::from_iter(due.iter().map(tick))).await;
     let mut owed = Vec::new();

@@ -58,6 +58,7 @@ impl<'a> Wait<'a> {
         self.caller = self.ledger.reauthenticate(&self.caller.seat).await?;
         Ok(())
     }
+
     /// False once the time is up or the server drains.
     pub async fn for_signal(&mut self) -> Result<bool> {
         let Some(mut listener) = self.listener.take() else { return Ok(false) };

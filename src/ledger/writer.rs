@@ -1,6 +1,7 @@
 //! The one write path. A writer takes whatever commands are waiting, and commits them together.
 
 use super::batch::Batch;
+use super::queue::Lane;
 use super::{Ledger, TRY_AGAIN, facts};
 use crate::domain::decide::{Answer, Halt, Request};
 use crate::domain::event::Change;
@@ -34,11 +35,14 @@ pub(super) struct Job {
     pub key: Option<Key>,
     /// The pending ticks that it settles.
     pub pays: Vec<i64>,
+    /// Its sender has many more under way.
+    pub is_of_flood: bool,
 }
 
 impl Job {
     pub fn new(request: Arc<Request>, seat: Option<Seat>, key: Option<Key>) -> Job {
-        Job { needs: request.command.needs(&request.task_id, None), request, seat, key, pays: vec![] }
+        let needs = request.command.needs(&request.task_id, None);
+        Job { needs, request, seat, key, pays: vec![], is_of_flood: false }
     }
 
     /// A batch's facts are loaded before any of it is decided, so `earlier` must not change this one's.
@@ -83,7 +87,8 @@ pub(super) async fn submit(ledger: &Ledger, job: Job) -> Executed {
     let mut kib = 0;
     if !heavy::is_aside() {
         let (done, executed) = oneshot::channel();
-        let _ = ledger.queue.sender.send(Queued { job: job.clone(), done }).await;
+        let ticket = ledger.lanes.choose(job.is_of_flood);
+        let _ = ledger.lanes.queue(ticket.lane).sender.send(Queued { job: job.clone(), done }).await;
         let executed = executed.await.unwrap_or_else(|_| Code::Unavailable.because(TRY_AGAIN).into());
         let Err(Halt::Refused(Refusal { heavy_kib: Some(needed), .. })) = executed.reply else { return executed };
         kib = needed;
@@ -105,13 +110,13 @@ async fn write_alone(ledger: Ledger, job: Arc<Job>) -> Result<Executed, Refusal>
 }
 
 /// One writer. Several may run, here and on other replicas: the database keeps them right.
-pub async fn run(ledger: Ledger, stop: CancellationToken) {
+pub async fn run(ledger: Ledger, lane: Lane, stop: CancellationToken) {
     let mut connection = None;
     loop {
         let mut queued = Vec::new();
         let _in_flight = tokio::select! {
             biased;
-            in_flight = ledger.queue.gather(&mut queued) => Some(in_flight),
+            in_flight = ledger.lanes.queue(lane).gather(&mut queued) => Some(in_flight),
             () = stop.cancelled() => return,
             () = sleep(KEEP_CONNECTION), if connection.is_some() => {
                 connection = None;
@@ -189,7 +194,7 @@ async fn commit(ledger: &Ledger, db: &mut PgConnection, jobs: &[Arc<Job>]) -> sq
     let escalations = events().filter(|(event, _)| matches!(event.change, Change::Escalated(_)));
     ledger.metrics.escalations.inc_by(escalations.count() as u64);
     if events().next().is_some() {
-        ledger.signals.committed.send_modify(|count| *count += 1);
+        ledger.signals.note_commit(events().flat_map(|(_, news_for)| news_for));
     }
     Ok(batch.executed)
 }
@@ -200,6 +205,8 @@ async fn under_locks(ledger: &Ledger, db: &mut PgConnection, jobs: &[Arc<Job>], 
     store::guards::lock(&mut db, &batch.guards).await?;
     let changed = batch.changes.iter().map(|change| &change.after.id);
     store::tasks::lock(&mut db, &distinct(changed.chain(jobs.iter().flat_map(tasks_of)))).await?;
+    // They can be as large as a task, and would be in memory twice.
+    batch.changes.clear();
     *batch = decide(ledger, &mut db, jobs).await?;
     batch.write(&mut db, jobs).await?;
     db.commit().await

@@ -57,13 +57,13 @@ async fn find(reading: &Reading, task_id: &TaskId, path: &AttachmentPath) -> Res
 
 async fn download(reading: Reading, on: OnTask<AttachmentPath>, _: Nothing) -> Result<Download> {
     let attachment = find(&reading, &on.task_id, &on.rest).await?;
-    let file = reading.file(&attachment);
-    Ok(Download { attachment, open: Box::new(move || file().map_ok(|(piece, _)| piece).boxed()) })
+    let pieces = reading.file(&attachment).map_ok(|(piece, _)| piece).boxed();
+    Ok(Download { attachment, pieces })
 }
 
 async fn excerpt(reading: Reading, on: OnTask<ExcerptQuery>, _: Nothing) -> Result<Excerpt> {
     let attachment = find(&reading, &on.task_id, &on.rest.path).await?;
-    let mut pieces = reading.file(&attachment)();
+    let mut pieces = reading.file(&attachment);
     if !attachment.is_text() {
         let mut image = None;
         if on.rest.image && attachment.is_image() && attachment.size <= MAX_IMAGE_BYTES {
@@ -80,6 +80,6 @@ async fn excerpt(reading: Reading, on: OnTask<ExcerptQuery>, _: Nothing) -> Resu
         lines.feed(&piece, is_last, |number, line| excerpting.consider(number, line));
     }
     // Counting tokens takes milliseconds, and the first count loads the vocabulary.
-    let (text, next_line) = tokio::task::spawn_blocking(|| excerpting.finish()).await.expect("counting does not panic");
+    let (text, next_line) = crate::heavy::compute(|| excerpting.finish()).await;
     Ok(Excerpt { attachment, text: Some(text), next_line, image: None })
 }

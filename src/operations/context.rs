@@ -88,11 +88,9 @@ impl Reading {
         &self.ledger.window
     }
 
-    /// Each call of what this gives starts on the file's pieces anew.
-    pub fn file(&self, attachment: &Attachment) -> impl Fn() -> BoxStream<'static, Result<(Vec<u8>, bool)>> + use<> {
-        let ledger = self.ledger.clone();
-        let attachment = attachment.clone();
-        move || attachments::pieces(ledger.clone(), attachment.clone()).boxed()
+    /// Each piece, and whether it is the last.
+    pub fn file(&self, attachment: &Attachment) -> BoxStream<'static, Result<(Vec<u8>, bool)>> {
+        attachments::pieces(self.ledger.clone(), attachment.clone()).boxed()
     }
 
     /// For text that does not come through the entrance, which masks all that does.
@@ -151,13 +149,9 @@ impl Commanding {
         removal::erase(&self.ledger, self.caller(), id).await
     }
 
-    /// For work on a task's whole history, and then on its files one by one. Its heirs are taken to be like it.
+    /// For work on a task's whole history. Its heirs are taken to be like it.
     async fn step_aside_for(&self, id: &TaskId) -> Result<()> {
-        let mut db = self.db().await?;
-        let task = visible_task(&mut db, self.caller(), id).await?;
-        let files = store::attachments::of_task(&mut db, id).await?;
-        drop(db);
-        let kib = files.iter().map(|file| (file.size / 1024) as u32).fold(task.bulk_kib, u32::max);
+        let kib = visible_task(&mut *self.db().await?, self.caller(), id).await?.bulk_kib;
         Ok(heavy::aside(&self.caller().seat.token_id, kib, async {}).await?)
     }
 

@@ -45,7 +45,7 @@ async fn inbox(reading: Reading, wanted: Fitting<InboxQuery>, _: Nothing) -> Res
     let role = &reading.caller().role;
     let mut wait = reading.wait(query.waiting).listening_to(Topic::Role(role.clone()));
     let only_paging = query.after.is_none() && query.paging.cursor.is_some();
-    let published = reading.signals().published().await;
+    let published = reading.signals().published_for(role).await;
     let cursor = match query.after.as_ref().or(query.paging.cursor.as_ref()) {
         Some(cursor) if cursor == "now" => Some(InboxCursor { seen: Some(cursor_of(published)), partway: None }),
         cursor => decode(cursor)?,

@@ -59,19 +59,17 @@ pub async fn piece(db: &mut PgConnection, attachment: &Attachment, number: i32) 
 }
 
 /// Locks it against another redaction, until the transaction ends.
-pub async fn whole(db: &mut PgConnection, id: &str) -> Result<Vec<u8>> {
-    sqlx::query("select from taskledger.attachment where id = $1 for no key update").bind(id).execute(&mut *db).await?;
-    let query =
-        sqlx::query_scalar("select bytes from taskledger.attachment_piece where attachment_id = $1 order by number");
-    query.bind(id).fetch_all(db).await.map(|pieces: Vec<Vec<u8>>| pieces.concat())
+pub async fn lock(db: &mut PgConnection, id: &str) -> Result<()> {
+    sqlx::query("select from taskledger.attachment where id = $1 for no key update")
+        .bind(id)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
-pub async fn replace_pieces(db: &mut PgConnection, id: &str, bytes: &[u8]) -> Result<()> {
-    sqlx::query("delete from taskledger.attachment_piece where attachment_id = $1").bind(id).execute(&mut *db).await?;
-    for (number, piece) in (0..).zip(bytes.chunks(PIECE_BYTES)) {
-        add_piece(db, id, number, piece).await?;
-    }
-    Ok(())
+pub async fn replace_piece(db: &mut PgConnection, id: &str, number: i32, bytes: &[u8]) -> Result<()> {
+    let sql = "update taskledger.attachment_piece set bytes = $3 where attachment_id = $1 and number = $2";
+    sqlx::query(sql).bind(id).bind(number).bind(bytes).execute(db).await.map(drop)
 }
 
 pub async fn delete(db: &mut PgConnection, id: &str) -> Result<()> {

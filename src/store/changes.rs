@@ -10,6 +10,7 @@ use super::{Result, actions, digests, flags, tags};
 use crate::domain::Time;
 use crate::domain::event::Event;
 use crate::domain::names::{RoleName, TaskId};
+use crate::domain::room::EVENT_KIB;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
 use crate::to_json;
@@ -35,7 +36,16 @@ impl TaskChange {
 
     /// Whether it must be written inside a transaction.
     pub fn takes_more_statements(&self) -> bool {
-        actions::may_differ(self)
+        actions::may_differ(self) || self.is_bulky()
+    }
+
+    /// Its events' documents then follow one by one, since a statement is in memory twice while it is sent.
+    fn is_bulky(&self) -> bool {
+        self.after.bulk_kib > self.old().map_or(0, |task| task.bulk_kib) + 2 * EVENT_KIB
+    }
+
+    fn event_docs(&self) -> impl Iterator<Item = String> {
+        self.events.iter().map(|(event, _)| if self.is_bulky() { String::new() } else { to_json(event) })
     }
 
     /// Of the rows that `rows_of` gives for a task, those that it loses and those that it gains.
@@ -159,6 +169,7 @@ pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(Pendi
     let Write { changes, replies, paid_ticks, since, guards, team, now } = write;
     let events: Vec<_> =
         changes.iter().flat_map(|c| c.events.iter().map(|(event, news_for)| (event, news_for, &c.after))).collect();
+
     let tags: Vec<_> =
         changes.iter().flat_map(|c| tags::gained(c, team).into_iter().map(|tag| (tag, &c.after))).collect();
     let (older_digests, newest_digests): (Vec<_>, Vec<_>) = changes.iter().map(digests::columns).unzip();
@@ -195,7 +206,7 @@ pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(Pendi
         event_tasks = column(&events, |(event, ..)| &event.task_id),
         event_seqs = column(&events, |(event, ..)| event.seq as i32),
         event_types = column(&events, |(event, ..)| event.change.name()),
-        event_docs = column(&events, |(event, ..)| to_json(event)),
+        event_docs = Vec::from_iter(changes.iter().flat_map(TaskChange::event_docs)),
         event_times = column(&events, |(event, ..)| event.at),
         event_task_times = column(&events, |(.., task)| task.created_at),
         event_versions = column(&events, |(event, ..)| event.version as i32),
@@ -259,6 +270,15 @@ pub async fn write(db: &mut PgConnection, write: Write<'_>) -> Result<Vec<(Pendi
     let owed: Vec<(i64, TaskId, TaskId)> = query.fetch_one(&mut *db).await?.try_get("owed")?;
     for change in changes {
         actions::sync(db, change).await?;
+        for (event, _) in change.events.iter().filter(|_| change.is_bulky()) {
+            put_event_doc(db, event).await?;
+        }
     }
     Ok(owed.into_iter().map(|(id, task_id, cause)| (PendingTick { id, task_id }, cause)).collect())
+}
+
+/// For an event that has its row.
+pub(super) async fn put_event_doc(db: &mut PgConnection, event: &Event) -> Result<()> {
+    let query = sqlx::query("update taskledger.event set doc = $3 where task_id = $1 and seq = $2");
+    query.bind(&event.task_id).bind(event.seq as i32).bind(to_json(event)).execute(db).await.map(drop)
 }

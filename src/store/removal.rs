@@ -1,6 +1,6 @@
 //! The only statements that change history.
 
-use super::changes::TaskChange;
+use super::changes::{TaskChange, put_event_doc};
 use super::{Result, digests, documents, tags};
 use crate::domain::Time;
 use crate::domain::decide::Answer;
@@ -64,8 +64,7 @@ pub async fn rewrite(db: &mut PgConnection, change: &TaskChange, edited: Edited)
     let Edited { events, changed, old_tags } = edited;
     let mut new_tags = Vec::new();
     for event in changed.into_iter().map(|place| &events[place]) {
-        let query = sqlx::query("update taskledger.event set doc = $3 where task_id = $1 and seq = $2");
-        query.bind(&task.id).bind(event.seq as i32).bind(to_json(event)).execute(&mut *db).await?;
+        put_event_doc(db, event).await?;
         new_tags.extend(tags::of_event(event).into_iter().map(|tag| (tag, task)));
     }
     let all_digests = Record::from_events(events).digests();

@@ -42,6 +42,22 @@ async fn a_stuck_relay_shows_and_then_works_off_its_backlog_in_order() {
 }
 
 #[tokio::test]
+async fn an_inbox_waits_for_the_relay_only_if_it_has_news() {
+    let app = App::start().await;
+    let cursor = app.backend.get("/inbox?after=now").await.ok()["next_cursor"].as_str().unwrap().to_owned();
+    let path = format!("/inbox?after={cursor}");
+    let mut obstacle = app.database.connect().await;
+    obstacle.execute("select pg_advisory_lock(7420, 2)").await.unwrap();
+    app.frontend.create("own", json!({})).await.ok();
+    assert_eq!(app.backend.get(&path).await.ok()["items"], json!([]));
+    app.frontend.create("offered", packet("backend-agent", json!({}))).await.ok();
+    let (inbox, unlocked) =
+        tokio::join!(app.backend.get(&path), obstacle.execute("select pg_advisory_unlock(7420, 2)"));
+    unlocked.unwrap();
+    assert_eq!(inbox.ok()["items"][0]["task_id"], "offered");
+}
+
+#[tokio::test]
 async fn connections_that_have_become_read_only_are_replaced() {
     let app = App::start().await;
     let mut db = app.database.connect().await;
@@ -182,6 +198,32 @@ async fn a_heavy_task_and_a_crowded_commit_are_answered_like_any_other() {
 }
 
 #[tokio::test]
+async fn a_long_copy_of_a_record_is_spread_over_events_and_read_whole() {
+    let app = App::start().await;
+    app.in_progress().await;
+    for round in 0..6 {
+        let facts: Vec<_> =
+            (0..100).map(|number| format!("{round}.{number} {} hunter2", "bulk ".repeat(1200))).collect();
+        app.backend.note(TASK, "record", json!({"known_facts": facts})).await.ok();
+    }
+    let own = json!({"parent": TASK, "known_facts": ["Its own"], "acceptance": ["It is done"]});
+    let created = app.backend.create("child", own).await.ok();
+    assert_eq!([&created["version"], &created["seq"]], [1, 4]);
+    assert!(app.database.number("select max(length(doc))::bigint from event").await < 1100 * 1024);
+    let statements = |task: Value| -> Vec<Value> {
+        task["known_facts"].as_array().unwrap().iter().map(|fact| fact["statement"].clone()).collect()
+    };
+    let mut expected = statements(app.task(TASK).await);
+    expected.push("Its own".into());
+    let child = app.task("child").await;
+    assert_eq!(child["acceptance"][0]["statement"], "It is done");
+    assert!(statements(child) == expected);
+    let redaction = json!({"text": "hunter2", "reason": "A password"});
+    assert_eq!(app.admin.note(TASK, "redact", redaction).await.ok()["replaced"], 1200);
+    assert_eq!(app.database.faults().await, [""; 0]);
+}
+
+#[tokio::test]
 async fn writes_to_a_locked_task_wait_aside() {
     let app = App::start().await;
     app.in_progress().await;
@@ -191,7 +233,7 @@ async fn writes_to_a_locked_task_wait_aside() {
         [&app.frontend, &app.backend, &app.admin].map(|agent| agent.note(TASK, "messages", json!({"text": "Hello"}))),
     );
     let passing = async {
-        // Three can wait at once only if none of them is a writer's, since there are two of those.
+        // Three can wait at once only if they wait aside, since the main lane has two writers.
         let waiting =
             "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
         eventually(async || app.database.number(waiting).await >= 3).await;

@@ -299,6 +299,33 @@ async fn a_text_is_found_however_it_was_escaped_or_saved() {
 }
 
 #[tokio::test]
+async fn a_text_is_found_across_the_pieces_of_a_long_file() {
+    let app = App::start().await;
+    app.frontend.create("t", json!({})).await.ok();
+    let secret = "pässword=hunter2";
+    // The length of a line shares no factor with that of a piece, so each piece ends at another place in one.
+    let log = format!("{secret} \n").repeat(300_000);
+    let in_utf16 =
+        |text: &str| Vec::from_iter("\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes));
+    let redacted = log.replace(secret, "[redacted]");
+    let files = [
+        (log.clone().into_bytes(), redacted.clone().into_bytes()),
+        (in_utf16(&log[..570_000]), in_utf16(&redacted[..360_000])),
+    ];
+    let mut paths = vec![];
+    for (file, _) in &files {
+        let attached = app.frontend.post_text("/tasks/t/attachments?name=log", file).await.ok();
+        paths.push(format!("/tasks/t/attachments/{}", attached["id"].as_str().unwrap()));
+    }
+    let redaction = json!({"text": secret, "reason": "A password"});
+    assert_eq!(app.admin.note("t", "redact", redaction).await.ok()["replaced"], 330_000);
+    for (path, (_, expected)) in paths.iter().zip(files) {
+        assert!(app.frontend.request("GET", path).send().await.unwrap().bytes().await.unwrap() == expected);
+    }
+    assert_eq!(app.database.faults().await, [""; 0]);
+}
+
+#[tokio::test]
 async fn cis_failures_go_when_their_commit_is_given_or_no_task_of_the_project_names_it() {
     let app = App::start().await;
     let outsider = app.admin.role("outsider", json!({"project": "b"})).await;

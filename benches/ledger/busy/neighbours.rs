@@ -136,12 +136,17 @@ pub async fn run(Busy { rig, tokens, .. }: &Busy) {
     let reading = (0..20).map(|_| async { rig.connect().await.timed(team.backend, &route, "").await });
     bystander.beside("twenty GETs of a 32 MiB task", futures_util::future::join_all(reading)).await;
     let log = (load::sentence(12) + "\n").repeat(1 << 20)[..(32 << 20) - 1].to_owned();
-    let route = format!("POST /tasks/{}/attachments?name=log", held_task(&mut rig.connect().await, team, 0, 1).await);
+    let logged = held_task(&mut rig.connect().await, team, 0, 1).await;
+    let route = format!("POST /tasks/{logged}/attachments?name=log");
     bystander.beside("a 32 MiB upload", async { rig.connect().await.timed(team.backend, &route, &log).await }).await;
-    let redaction = json!({"text": "w4242 export", "reason": "A key"});
-    bystander.beside("redacting that task", once(rig, ADMIN, &format!("POST /tasks/{id}/redact"), redaction)).await;
+    let redaction = json!({"text": log[..12], "reason": "A key"});
+    bystander.beside("redacting that file", once(rig, ADMIN, &format!("POST /tasks/{logged}/redact"), redaction)).await;
+    let child = json!({"goal": load::goal(), "parent": id});
+    bystander.beside("a child of the 32 MiB task", once(rig, team.backend, "POST /tasks", child)).await;
+    let redaction = json!({"text": "export order", "reason": "A key"});
+    bystander.beside("redacting both", once(rig, ADMIN, &format!("POST /tasks/{id}/redact"), redaction)).await;
     once(rig, ADMIN, &format!("POST /tasks/{id}/cancel"), cancel).await;
-    bystander.beside("erasing it", once(rig, ADMIN, &format!("DELETE /tasks/{id}"), json!(null))).await;
+    bystander.beside("erasing the parent", once(rig, ADMIN, &format!("DELETE /tasks/{id}"), json!(null))).await;
 
     let sender = tokens[0];
     let burst = each(rig, 25_000, move |mut connection, _| async move {

@@ -9,6 +9,7 @@ use crate::domain::packet::{Lists, Packet};
 use crate::domain::push_new;
 use crate::domain::record::{Entry, Kind, Retired, Retirement};
 use crate::domain::refusal::{Code, Refusal, Result};
+use crate::domain::room;
 use crate::domain::team::RoleKind;
 use crate::domain::terms::{Term, Terms};
 use crate::domain::text::check_format;
@@ -47,7 +48,11 @@ impl Draft<'_> {
         self.stage(self.copied_record(creation))?;
         self.stage(packet.lists.entries())?;
         self.staged.sentiment = packet.sentiment;
-        self.emit(Change::Created(Box::new(charter)));
+        let mut change = Change::Created(Box::new(charter));
+        for entries in room::spread(std::mem::take(&mut self.staged.entries)) {
+            self.staged.entries = entries;
+            self.emit(std::mem::replace(&mut change, Change::Recorded));
+        }
         if packet.to_role.is_some() { self.offer(packet) } else { Ok(()) }
     }
 

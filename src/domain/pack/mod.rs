@@ -15,6 +15,7 @@ use super::team::{Caller, Team};
 use crate::domain::names::{RoleName, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// Everything that a pack is made from.
@@ -62,7 +63,7 @@ pub struct Pack {
     pub authority: Option<Scope>,
     pub authority_note: String,
     /// Others' words, to be read as information only.
-    pub sections: Vec<Section>,
+    pub sections: Vec<Section<'static>>,
     /// By section, how many items did not fit.
     pub omitted: BTreeMap<String, usize>,
     /// The parts that are always included exceed `max_tokens` by themselves.
@@ -71,23 +72,32 @@ pub struct Pack {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Section {
+pub struct Section<'a> {
     pub name: String,
     pub title: String,
-    pub items: Vec<Item>,
+    pub items: Vec<Item<'a>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Item {
+pub struct Item<'a> {
     /// An entry's id, or whatever else names the item.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<RoleName>,
-    pub text: String,
+    pub text: Cow<'a, str>,
     /// Labelled extras, such as `why` and `evidence`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<(String, String)>,
+    pub details: Vec<(String, Cow<'a, str>)>,
+}
+
+impl Item<'_> {
+    /// A record can be large, so its words are only lent until they are chosen.
+    fn to_keep(&self) -> Item<'static> {
+        let copy = |text: &str| Cow::Owned(text.into());
+        let details = self.details.iter().map(|(label, text)| (label.clone(), copy(text))).collect();
+        Item { id: self.id.clone(), author: self.author.clone(), text: copy(&self.text), details }
+    }
 }
 
 /// When an item gets its share of the budget.
@@ -125,7 +135,7 @@ impl Pack {
             for (at, (rank, section)) in candidates.iter().enumerate() {
                 let kept =
                     section.items.iter().enumerate().filter(|(item, _)| *rank == Rank::Always || keep(at, *item));
-                let items: Vec<Item> = kept.map(|(_, item)| item.clone()).collect();
+                let items: Vec<Item> = kept.map(|(_, item)| item.to_keep()).collect();
                 if items.len() < section.items.len() {
                     omitted.insert(section.name.clone(), section.items.len() - items.len());
                 }

@@ -7,57 +7,62 @@ use crate::domain::names::{RoleName, TaskId};
 use crate::domain::record::{Entry, HandoffStatus, Kind, Outcome, Remark};
 use crate::domain::task::{Flag, State, Submission, Task};
 use crate::domain::text::excerpt;
+use std::borrow::Cow;
 
-impl Item {
-    fn saying(text: impl Into<String>) -> Item {
+impl<'a> Item<'a> {
+    fn saying(text: impl Into<Cow<'a, str>>) -> Self {
         Item { text: text.into(), ..Item::default() }
     }
 
-    fn named(self, id: impl Into<String>) -> Item {
+    fn named(self, id: impl Into<String>) -> Self {
         Item { id: Some(id.into()), ..self }
     }
 
-    fn by(self, author: &RoleName) -> Item {
+    fn by(self, author: &RoleName) -> Self {
         Item { author: Some(author.clone()), ..self }
     }
 
-    fn with(mut self, label: &str, text: Option<impl ToString>) -> Item {
-        self.details.extend(text.map(|text| (label.into(), text.to_string())));
+    fn with(self, label: &str, value: Option<impl ToString>) -> Self {
+        self.quoting(label, value.map(|value| value.to_string()))
+    }
+
+    fn quoting(mut self, label: &str, text: Option<impl Into<Cow<'a, str>>>) -> Self {
+        self.details.extend(text.map(|text| (label.into(), text.into())));
         self
     }
 
-    fn listing(self, label: &str, names: &[String]) -> Item {
+    fn listing(self, label: &str, names: &[String]) -> Self {
         self.with(label, (!names.is_empty()).then(|| names.join(", ")))
     }
 
-    fn with_result(self, result: &Submission) -> Item {
+    fn with_result(self, result: &Submission) -> Self {
         result.artifacts.iter().fold(self, |item, artifact| {
             item.with(artifact.kind.as_deref().unwrap_or("artifact"), Some(&artifact.reference))
         })
     }
 
-    fn of_entry(entry: &Entry) -> Item {
-        let item = Item::saying(entry.statement.as_ref().or(entry.reference.as_ref()).cloned().unwrap_or_default());
+    fn of_entry(entry: &'a Entry) -> Self {
+        let item = Item::saying(entry.statement.as_deref().or(entry.reference.as_deref()).unwrap_or_default());
         let item = if entry.kind() == Kind::Criterion { item } else { item.by(&entry.author) };
-        (item.named(&entry.id).with("why", entry.why.as_ref()).with("evidence", entry.evidence.as_ref()))
+        (item.named(&entry.id).quoting("why", entry.why.as_ref()).quoting("evidence", entry.evidence.as_ref()))
             .with("type", entry.artifact_type.as_ref())
             .with("version", entry.version.as_ref())
     }
 
-    fn of_remark(remark: &Remark) -> Item {
+    fn of_remark(remark: &'a Remark) -> Self {
         Item::saying(&remark.reason).by(&remark.by)
     }
 }
 
-pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
+pub(super) fn gather<'a>(source: Source<'a>) -> Vec<(Rank, Section<'a>)> {
     let Source { task, record, caller, since, .. } = source;
     let entries = |kind: Kind, wanted: fn(&Entry) -> bool| -> Vec<Item> {
         let live = record.live().filter(|filed| filed.entry.kind() == kind && wanted(&filed.entry));
         live.filter(|filed| filed.seq > since).map(|filed| Item::of_entry(&filed.entry)).collect()
     };
     let changes = &record.changes;
-    let if_new = |seq: u32, items: Vec<Item>| if seq > since { items } else { vec![] };
-    let text = |text: Option<&String>| if_new(changes.terms, text.map(Item::saying).into_iter().collect());
+    let if_new = |seq: u32, items: Vec<Item<'a>>| if seq > since { items } else { vec![] };
+    let text = |text: Option<&'a String>| if_new(changes.terms, text.map(Item::saying).into_iter().collect());
     let pause = |state| {
         task.pause.iter().filter(move |pause| pause.state == state && changes.pause > since).map(|pause| {
             let item = Item::saying(&pause.text).by(&pause.by).listing("missing", &pause.missing);
@@ -66,7 +71,7 @@ pub(super) fn gather(source: Source) -> Vec<(Rank, Section)> {
         })
     };
     let escalation = task.escalation.iter().map(|raised| Item::saying(&raised.reason).named(raised.cause.to_string()));
-    let flag = |flag: &Flag| Item::saying(&flag.detail).named(flag.code.to_string());
+    let flag = |flag: &'a Flag| Item::saying(&flag.detail).named(flag.code.to_string());
     let (own_flags, flags): (Vec<_>, Vec<_>) = task.attention.iter().partition(|flag| flag.to_role == caller.role);
     let flags = flags.into_iter().map(flag);
     let mood = task.sentiment.iter().map(|mood| Item::saying(mood.to_string()));
@@ -200,8 +205,10 @@ fn children(source: Source) -> Vec<Item> {
         return vec![];
     }
     let item = |child: &Task| {
-        let item =
-            Item::saying(&child.goal).named(child.id.as_str()).by(&child.owner).with("state", Some(child.state()));
+        let item = Item::saying(child.goal.clone())
+            .named(child.id.as_str())
+            .by(&child.owner)
+            .with("state", Some(child.state()));
         child.result.iter().fold(item, |item, result| item.with("result", result.summary.as_ref()).with_result(result))
     };
     let (visible, hidden): (Vec<_>, Vec<_>) = children.iter().partition(|child| caller.visibility.admits(child));

@@ -10,7 +10,7 @@ use crate::operations::Operation;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
@@ -27,6 +27,8 @@ const UPLOAD_BUFFERS: usize = 200 * 1024;
 
 /// About a millisecond's work, as YAML.
 const LIGHT_BODY_BYTES: usize = 32 * 1024;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub struct Incoming {
     pub parts: Parts,
@@ -171,6 +173,15 @@ impl Incoming {
         self.body.read(4096).await
     }
 
+    /// Keeps a copy of what the log needs. The head itself would hold on to a buffer for as long as a request waits.
+    pub fn let_go_of_head(&mut self) {
+        let Parts { uri, headers, extensions, .. } = &mut self.parts;
+        let request_id = headers.get(REQUEST_ID).and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok());
+        *headers = request_id.map(|id| (REQUEST_ID, id)).into_iter().collect();
+        *uri = uri.path().parse().unwrap_or_default();
+        extensions.clear();
+    }
+
     /// Counts a request that was refused before it reached any operation, which would have counted itself.
     pub fn count_refusal(&self, ledger: &Ledger, name: &'static str, refusal: &Refusal) {
         ledger.metrics.count_request(name, Some(refusal.code), self.started.elapsed().as_secs_f64());
@@ -186,8 +197,9 @@ impl Incoming {
         let code = outcome.as_ref().err().map(|refusal| refusal.code);
         let mut response = outcome.into_response();
         let seconds = self.started.elapsed().as_secs_f64();
-        let given =
-            self.header("x-request-id").filter(|id| id.len() <= 128 && id.bytes().all(|byte| byte.is_ascii_graphic()));
+        let given = self
+            .header(REQUEST_ID.as_str())
+            .filter(|id| id.len() <= 128 && id.bytes().all(|byte| byte.is_ascii_graphic()));
         let request_id = given.map_or_else(|| format!("{:016x}", rand::random::<u64>()), Into::into);
         tracing::info!(
             operation = name,
@@ -199,9 +211,7 @@ impl Incoming {
             request_id,
             trace_id = self.trace_id,
         );
-        response.headers_mut().extend(
-            HeaderValue::try_from(request_id).map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)),
-        );
+        response.headers_mut().extend(HeaderValue::try_from(request_id).map(|id| (REQUEST_ID, id)));
         response
     }
 }

@@ -55,6 +55,9 @@ async fn handle(operation: &'static Operation, ledger: Ledger, request: Request)
         let last_event_id = incoming.header("last-event-id").map(String::from);
         Box::pin(sse::stream(ledger, call, params, last_event_id)).await
     } else {
+        if !params["wait"].is_null() {
+            incoming.let_go_of_head();
+        }
         operation.invoke(&ledger, call, params, body).await.map(|reply| response::success(operation, reply))
     };
     incoming.finish(operation.name, outcome)

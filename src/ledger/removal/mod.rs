@@ -3,9 +3,11 @@
 //! A task, its heirs and their stored replies change in one transaction. Files, which can be large, are edited with no
 //! task locked. Each step can be repeated, so a call that failed is finished by sending it again. All of it must run aside.
 
+mod files;
+
 use super::Ledger;
 use crate::domain::Time;
-use crate::domain::attachment::{Attachment, Lines};
+
 use crate::domain::event::{Change, Event};
 use crate::domain::evidence::hash_in;
 use crate::domain::names::{Project, TaskId};
@@ -22,7 +24,7 @@ use crate::store::removal::Edited;
 use crate::store::snapshot::{LedgerState, TaskRow};
 use crate::store::{self, Exclusion};
 use chrono::TimeDelta;
-use sha2::{Digest, Sha256};
+
 use sqlx::PgConnection;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -138,8 +140,8 @@ pub async fn redact(
     let mut actor = actor.clone();
     actor.seat.instance.reword(&mut redactor.clone());
     // Files are searched first and changed last, so that the history tells of a text that was only in one.
-    let files = files_with_text(ledger, &actor, id, &mut redactor).await?;
     let mut connection = ledger.reader().await?;
+    let files = files::with_text(&mut connection, &actor.visibility, id, &mut redactor).await?;
     let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
     let family = Family::lock(ledger, &mut db, id, &actor).await?;
     let mut found = Found::default();
@@ -171,9 +173,9 @@ pub async fn redact(
     found.replaced = redactor.replaced;
     store::removal::reword_replies(&mut db, &subjects, &mut redactor).await?;
     db.commit().await?;
-    ledger.signals.committed.send_modify(|count| *count += 1);
+    ledger.signals.note_commit([]);
     for file in &files {
-        redact_file(&mut connection, &file.id, &mut redactor).await?;
+        files::redact(&mut connection, &file.id, &mut redactor).await?;
     }
     drop(connection);
     await_index(ledger).await;
@@ -191,58 +193,12 @@ fn sources_in(event: &Event, redactor: &Redactor) -> impl Iterator<Item = TaskId
     })
 }
 
-/// Changes none of them, but `redactor` counts the places.
-async fn files_with_text(
-    ledger: &Ledger,
-    actor: &Caller,
-    id: &TaskId,
-    redactor: &mut Redactor,
-) -> Result<Vec<Attachment>> {
-    let mut db = ledger.reader().await?;
-    let own = store::tasks::get(&mut db, &actor.visibility, id).await?.ok_or_else(|| Refusal::no_task(id))?;
-    let heirs = store::links::heirs(&mut db, id).await?;
-    let mut tasks = store::tasks::get_many(&mut db, &actor.visibility, &heirs).await?;
-    tasks.push(own.into_task());
-    let mut files = Vec::new();
-    for task in tasks {
-        for file in store::attachments::of_task(&mut db, &task.id).await? {
-            let count = redactor.replaced;
-            redactor.edit_file(&mut store::attachments::whole(&mut db, &file.id).await?, file.is_text());
-            redactor.edit(&mut file.name.clone());
-            files.extend((redactor.replaced > count).then_some(file));
-        }
-    }
-    Ok(files)
-}
-
-async fn redact_file(connection: &mut PgConnection, id: &str, redactor: &mut Redactor) -> Result<()> {
-    let mut db = store::begin(connection, Exclusion::Nobody).await?;
-    let mut bytes = store::attachments::whole(&mut db, id).await?;
-    let Some(old) = store::attachments::get(&mut db, id).await? else { return Ok(()) };
-    let mut new = old.clone();
-    let count = redactor.replaced;
-    redactor.edit_file(&mut bytes, new.is_text());
-    if redactor.replaced > count {
-        let mut lines = Lines::default();
-        lines.feed(&bytes, true, |_, _| {});
-        let sha256 = hex::encode(Sha256::digest(&bytes));
-        new = Attachment { size: bytes.len() as u64, sha256, lines: new.lines.map(|_| lines.count), ..new };
-    }
-    redactor.edit(&mut new.name);
-    if new.sha256 != old.sha256 {
-        store::attachments::replace_pieces(&mut db, id, &bytes).await?;
-    }
-    if new != old {
-        store::attachments::describe(&mut db, &new).await?;
-    }
-    Ok(db.commit().await?)
-}
-
 pub async fn erase(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
     erase_task(ledger, actor, id).await?;
     await_index(ledger).await;
     Ok(())
 }
+
 async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> {
     let mut connection = ledger.reader().await?;
     let mut db = store::begin(&mut connection, Exclusion::RuleChanges).await?;
@@ -277,7 +233,7 @@ async fn erase_task(ledger: &Ledger, actor: &Caller, id: &TaskId) -> Result<()> 
     store::attachments::delete_of_task(&mut db, id).await?;
     store::removal::reword_replies(&mut db, &subjects, &mut Eraser).await?;
     db.commit().await?;
-    ledger.signals.committed.send_modify(|count| *count += 1);
+    ledger.signals.note_commit([]);
     Ok(())
 }
 
