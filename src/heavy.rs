@@ -173,15 +173,16 @@ pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Se
 }
 
 /// Starts work that may block, on a thread that gives way to the others.
-pub fn detach<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) {
+pub fn detach<T>(work: impl FnOnce() -> T + Send + 'static) {
     std::thread::spawn(move || {
         IS_ASIDE.set(true);
         // Elsewhere this would slow the whole process.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
-        // What earlier work has freed would otherwise lie under this one's peak.
+        // What one piece of work has freed would otherwise lie under the next one's peak.
         mimalloc::collect(true);
-        work()
+        work();
+        mimalloc::collect(true);
     });
 }
 

@@ -105,7 +105,7 @@ impl Reading {
         let Some(mut event) = event.filter(|_| !self.is_damaged) else { return };
         self.counter.take(&event);
         event.entries.retain(|entry| {
-            self.text_bytes += entry.texts().into_iter().flatten().map(String::len).sum::<usize>();
+            self.text_bytes += entry.texts().into_iter().flatten().map(str::len).sum::<usize>();
             self.text_bytes <= MAX_INDEXED_BYTES
         });
         self.record.apply(&event);

@@ -172,7 +172,7 @@ impl Lists {
         let facts = self.known_facts.iter().flat_map(|fact| match fact {
             Fact::Text(statement) => vec![Entry::stating(statement)],
             Fact::Stated { statement, evidence } => {
-                vec![Entry { evidence: evidence.clone(), ..Entry::stating(statement) }]
+                vec![Entry { evidence: evidence.as_deref().map(Into::into), ..Entry::stating(statement) }]
             }
             Fact::Pairs(pairs) => pairs.iter().map(|(key, value)| Entry::pairing(key, value)).collect(),
         });
@@ -181,8 +181,8 @@ impl Lists {
             Hypothesis::Stated { statement, status } => Entry::supposing(statement, status.as_deref()),
         });
         let reasoned = |item: &Reasoned| Entry {
-            why: Some(item.why.clone()),
-            evidence: item.evidence.clone(),
+            why: Some(item.why.as_str().into()),
+            evidence: item.evidence.as_deref().map(Into::into),
             ..Entry::stating(&item.statement)
         };
         (facts.map(|entry| (Kind::Fact, entry)))

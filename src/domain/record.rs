@@ -75,6 +75,9 @@ fn entry_id<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String,
     Kind::of_id(&id).map(|_| id).ok_or_else(|| serde::de::Error::custom("an entry's id names no kind"))
 }
 
+/// Shared between an entry's copies, since a record can be too large to hold twice.
+pub type Words = std::sync::Arc<str>;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// A letter for its list and a number, such as `F1`.
@@ -83,14 +86,14 @@ pub struct Entry {
     /// The role that wrote it.
     pub author: RoleName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub statement: Option<String>,
+    pub statement: Option<Words>,
     /// Set on a `key: value` fact.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub why: Option<String>,
+    pub why: Option<Words>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub evidence: Option<String>,
+    pub evidence: Option<Words>,
     /// `unverified` on every hypothesis: a confirmed one becomes a fact.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
@@ -134,20 +137,33 @@ impl Entry {
         Kind::of_id(&self.id).expect("ids are made by `Kind::id`")
     }
 
+    /// Its statement, or an artifact's reference.
+    pub fn gist(&self) -> Option<&str> {
+        self.statement.as_deref().or(self.reference.as_deref())
+    }
+
     pub fn commit(&self) -> Option<String> {
         commit_of(self.artifact_type.as_deref(), self.reference.as_deref()?)
     }
 
     /// Everything that it says.
-    pub fn texts(&self) -> [&Option<String>; 6] {
-        [&self.statement, &self.why, &self.evidence, &self.artifact_type, &self.reference, &self.version]
+    pub fn texts(&self) -> [Option<&str>; 6] {
+        let Entry { statement, why, evidence, artifact_type, reference, version, .. } = self;
+        [
+            statement.as_deref(),
+            why.as_deref(),
+            evidence.as_deref(),
+            artifact_type.as_deref(),
+            reference.as_deref(),
+            version.as_deref(),
+        ]
     }
 
     /// Equal for entries of one list that say the same, whoever sent them. Stored, so it must not change.
     pub fn digest(&self, kind: Kind) -> u64 {
         let mut hash = Sha256::new_with_prefix([kind as u8]);
         for text in self.texts() {
-            hash.update(text.as_deref().unwrap_or_default().trim());
+            hash.update(text.unwrap_or_default().trim());
             hash.update([0]);
         }
         u64::from_be_bytes(*hash.finalize().first_chunk().expect("SHA-256 has 32 bytes"))

@@ -181,8 +181,7 @@ impl Originals {
     /// Takes everything out of one of the task's own events.
     pub fn take_from(&mut self, event: &mut Event) {
         let own = event.entries.iter().filter(|entry| entry.inherited_from.is_none());
-        self.texts
-            .extend(own.flat_map(|entry| [&entry.statement, &entry.reference]).flatten().map(|text| hashed(text)));
+        self.texts.extend(own.filter_map(Entry::gist).map(hashed));
         self.texts.extend(aims_in(event).into_iter().map(|aim| hashed(aim)));
         self.labels.extend(labels_in(event).map(std::mem::take).into_iter().flatten());
         event.reword(&mut Eraser);
@@ -194,14 +193,15 @@ impl Originals {
 
     /// A copied entry keeps its id, since others refer to it. Only a follow-up inherits labels and aims.
     pub fn erase_copies(&self, event: &mut Event, is_follow_up: bool) {
-        let repeats = |entry: &Entry| {
-            [&entry.statement, &entry.reference].into_iter().flatten().any(|text| self.texts.contains(&hashed(text)))
-        };
+        let repeats = |entry: &Entry| entry.gist().is_some_and(|text| self.texts.contains(&hashed(text)));
         for entry in event.entries.iter_mut().filter(|entry| is_copy(entry) && repeats(entry)) {
             let is_artifact = entry.reference.is_some();
             entry.reword(&mut Eraser);
-            let place = if is_artifact { &mut entry.reference } else { &mut entry.statement };
-            *place = Some(ERASED.into());
+            if is_artifact {
+                entry.reference = Some(ERASED.into());
+            } else {
+                entry.statement = Some(ERASED.into());
+            }
         }
         if !is_follow_up {
             return;

@@ -109,8 +109,8 @@ pub fn texts_of<'a>(task: &'a Task, record: &'a Record) -> impl Iterator<Item = 
         .flat_map(|result| result.artifacts.iter().map(|item| &item.reference).chain(&result.summary));
     let goals = [Some(&task.goal), task.current_hop_goal(), task.current_next_required()].into_iter().flatten();
     let mut left = MAX_INDEXED_BYTES;
-    let fits = move |text: &&String| left.checked_sub(text.len()).inspect(|rest| left = *rest).is_some();
-    goals.chain(result).chain(entries).chain(exchanges).take_while(fits).map(String::as_str)
+    let fits = move |text: &&str| left.checked_sub(text.len()).inspect(|rest| left = *rest).is_some();
+    goals.chain(result).map(String::as_str).chain(entries).chain(exchanges.map(String::as_str)).take_while(fits)
 }
 
 /// Tells whether the terms must be made again, which most steps of a task do not need.

@@ -36,6 +36,16 @@ impl Worded for String {
     }
 }
 
+impl Worded for super::record::Words {
+    fn reword(&mut self, editor: &mut dyn Editor) {
+        let mut text = self.to_string();
+        editor.edit(&mut text);
+        if *text != **self {
+            *self = text.into();
+        }
+    }
+}
+
 impl<T: Worded> Worded for Option<T> {
     fn reword(&mut self, editor: &mut dyn Editor) {
         self.take_if(|_| editor.drops_all());

@@ -227,8 +227,10 @@ impl Draft<'_> {
     /// Even a full record takes this, or its task could never be passed on.
     pub(super) fn stage_reason(&mut self, packet: &Packet, to_role: &RoleName) {
         self.staged.sentiment = packet.sentiment;
-        let decision =
-            |reason: &String| Entry { why: Some(reason.clone()), ..Entry::stating(&format!("Hand off to {to_role}")) };
+        let decision = |reason: &String| Entry {
+            why: Some(reason.as_str().into()),
+            ..Entry::stating(&format!("Hand off to {to_role}"))
+        };
         self.stage_unchecked(packet.reason.iter().map(|reason| (Kind::Decision, decision(reason))));
     }
 

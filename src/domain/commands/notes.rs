@@ -22,12 +22,12 @@ impl<'a> Draft<'a> {
         }
         for confirmation in &additions.confirm {
             let settled = self.retire("confirm", &confirmation.id, &[Kind::Hypothesis], Retired::Confirmed, None)?;
-            entries.push((Kind::Fact, Entry { evidence: Some(confirmation.evidence.clone()), ..settled }));
+            entries.push((Kind::Fact, Entry { evidence: Some(confirmation.evidence.as_str().into()), ..settled }));
         }
         for objection in &additions.refute {
             let refutable = [Kind::Hypothesis, Kind::Fact, Kind::Decision];
             let settled = self.retire("refute", &objection.id, &refutable, Retired::Refuted, Some(&objection.why))?;
-            entries.push((Kind::RejectedPath, Entry { why: Some(objection.why.clone()), ..settled }));
+            entries.push((Kind::RejectedPath, Entry { why: Some(objection.why.as_str().into()), ..settled }));
         }
         for objection in &additions.retract {
             use Kind::*;

@@ -42,9 +42,9 @@ impl<'a> Item<'a> {
     }
 
     fn of_entry(entry: &'a Entry) -> Self {
-        let item = Item::saying(entry.statement.as_deref().or(entry.reference.as_deref()).unwrap_or_default());
+        let item = Item::saying(entry.gist().unwrap_or_default());
         let item = if entry.kind() == Kind::Criterion { item } else { item.by(&entry.author) };
-        (item.named(&entry.id).quoting("why", entry.why.as_ref()).quoting("evidence", entry.evidence.as_ref()))
+        (item.named(&entry.id).quoting("why", entry.why.as_deref()).quoting("evidence", entry.evidence.as_deref()))
             .with("type", entry.artifact_type.as_ref())
             .with("version", entry.version.as_ref())
     }

@@ -74,8 +74,9 @@ impl History {
             _ => {}
         }
         let added = event.entries.iter().filter(|entry| entry.kind() == Kind::Criterion);
-        self.criteria
-            .extend(added.clone().map(|entry| (entry.id.clone(), entry.statement.clone().unwrap_or_default())));
+        self.criteria.extend(
+            added.clone().map(|entry| (entry.id.clone(), entry.statement.as_deref().unwrap_or_default().into())),
+        );
         let Some(before) = before else { return vec![] };
         let term = |term: &Term| Difference {
             what: forms::label_of(&term.to_string()).map_or(format!("{term:?}"), Into::into),

@@ -98,9 +98,7 @@ fn entry_choices(lists: &EntryLists) -> Vec<(&str, String)> {
     let newest = [known_facts, decisions, rejected_paths, hypotheses, artifacts, acceptance]
         .into_iter()
         .flat_map(|list| &list[list.len().saturating_sub(ENTRIES_OFFERED)..]);
-    let said = |entry: &crate::domain::record::Entry| {
-        start_of(entry.statement.as_ref().or(entry.reference.as_ref()).map_or("", |text| text), 80)
-    };
+    let said = |entry: &crate::domain::record::Entry| start_of(entry.gist().unwrap_or_default(), 80);
     newest.map(|entry| (entry.id.as_str(), format!("{}: {}", entry.id, said(entry)))).collect()
 }
 
