@@ -82,7 +82,7 @@ macro_rules! json_views {
     ($($view:ty),+) => {
         $(impl View for $view {
             fn content(self: Box<Self>) -> Content {
-Content::Json(self)
+                Content::Json(self)
             }
         })+
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// Something that the child left behind may hold its output open for ever.
 const LINGER: Duration = Duration::from_secs(1);
@@ -13,7 +13,7 @@ const PIPE_BYTES: usize = 1 << 20;
 
 pub struct Tee {
     copying: JoinHandle<Vec<u8>>,
-    time_is_up: CancellationToken,
+    time_left: DropGuard,
 }
 
 impl Tee {
@@ -23,8 +23,8 @@ impl Tee {
         mut to: impl AsyncWrite + Unpin + Send + 'static,
         keep: fn(&mut Vec<u8>, &[u8]),
     ) -> Tee {
-        let time_is_up = CancellationToken::new();
-        let over = time_is_up.clone();
+        let over = CancellationToken::new();
+        let time_left = over.clone().drop_guard();
         let copying = tokio::spawn(async move {
             let mut kept = Vec::new();
             let mut piece = vec![0; 64 * 1024];
@@ -48,7 +48,7 @@ impl Tee {
             }
             kept
         });
-        Tee { copying, time_is_up }
+        Tee { copying, time_left }
     }
 
     /// For when the child has ended. Gives what was kept.
@@ -56,7 +56,7 @@ impl Tee {
         let copied = match timeout(LINGER, &mut self.copying).await {
             Ok(copied) => copied,
             Err(_) => {
-                self.time_is_up.cancel();
+                drop(self.time_left);
                 self.copying.await
             }
         };

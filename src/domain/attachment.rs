@@ -134,6 +134,12 @@ impl Lines {
         }
         self.unfinished.drain(..whole);
     }
+
+    /// Keeps only that a line has begun, since one can be as long as the file.
+    pub fn only_count(&mut self, piece: &[u8], is_last: bool) {
+        self.feed(piece, is_last, |_, _| {});
+        self.unfinished.truncate(self.unfinished.ceil_char_boundary(1));
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

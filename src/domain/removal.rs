@@ -20,6 +20,8 @@ const REDACTED: &str = "[redacted]";
 const ERASED: &str = "[erased]";
 const SHORTEST_BYTES: usize = 3;
 const PATTERN_BYTES: usize = 256 << 20;
+/// With the usual room, a search for a long text would fall back on a far slower engine.
+const SEARCH_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct Redaction {
@@ -63,7 +65,11 @@ impl Redactor {
         let fits = "a text is at most 32 KiB";
         Ok(Redactor {
             in_text: RegexBuilder::new(&pattern(false)).size_limit(PATTERN_BYTES).build().expect(fits),
-            in_file: bytes::RegexBuilder::new(&in_file).size_limit(PATTERN_BYTES).build().expect(fits),
+            in_file: bytes::RegexBuilder::new(&in_file)
+                .size_limit(PATTERN_BYTES)
+                .dfa_size_limit(SEARCH_BYTES)
+                .build()
+                .expect(fits),
             in_utf16,
             most_bytes: unix.len() * r"\u0000".len(),
             replaced: 0,

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const BYTES_PER_UNIT: usize = 32 * 1024;
 const UNITS_PER_TOKEN: usize = 128;
 /// More than an agent or two would have under way.
-const FLOOD_UNITS: usize = 4;
+const FLOOD_REQUESTS: usize = 4;
 const UNITS: usize = 512;
 const QUEUE_TIME: Duration = Duration::from_secs(3);
 
@@ -37,8 +37,9 @@ impl From<Crowded> for Refusal {
 
 impl Call {
     pub(super) fn is_of_flood(&self) -> bool {
-        let permit = self.permit.lock().unwrap();
-        permit.as_ref().is_some_and(|[own, _]| UNITS_PER_TOKEN - own.semaphore().available_permits() > FLOOD_UNITS)
+        // Each request has one reference to its token's semaphore, and `by_token` has one.
+        let requests = |[own, _]: &Permit| Arc::strong_count(own.semaphore()) - 1;
+        self.permit.lock().unwrap().as_ref().is_some_and(|permit| requests(permit) > FLOOD_REQUESTS)
     }
 }
 

@@ -80,7 +80,7 @@ async fn receive(ledger: &Ledger, mut upload: Upload, mut attachment: Attachment
             attachment.media_type = attachment::media_type(&piece).into();
         }
         if attachment.is_text() {
-            lines.feed(&piece, is_last, |_, _| {});
+            lines.only_count(&piece, is_last);
         }
         hash.update(&piece);
         let _turn = ledger.moving_piece.lock().await;

@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::sleep;
 
 const MAX_BATCH: usize = 128;
-/// So that a batch that is stuck holds up no other.
+/// So that a batch that is stuck does not hold up its lane's other writer.
 const GATHERING_LIMIT: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,8 +62,8 @@ impl Default for Queue {
 }
 
 impl Queue {
-    /// Takes what is waiting, at once if no other batch is under way, so a lone request is never delayed. Otherwise it lets
-    /// a batch as large as that one build up: most of a small transaction's cost is the same as a large one's.
+    /// Takes what is waiting, at once if no other batch of the lane is under way, so a lone request is never delayed. Otherwise
+    /// it lets a batch as large as that one build up: most of a small transaction's cost is the same as a large one's.
     pub async fn gather(&self, jobs: &mut Vec<Queued>) -> InFlight<'_> {
         let mut receiver = self.receiver.lock().await;
         receiver.recv_many(jobs, MAX_BATCH).await;

@@ -326,6 +326,21 @@ async fn a_text_is_found_across_the_pieces_of_a_long_file() {
 }
 
 #[tokio::test]
+async fn a_download_outlasts_the_redaction_of_its_name() {
+    let app = App::start().await;
+    app.frontend.create("t", json!({})).await.ok();
+    // One line, and more than the sockets' buffers hold.
+    let file = String::from_iter((0..2_500_000).map(|number| format!("{number} ")));
+    let attached = app.frontend.post_text("/tasks/t/attachments?name=hunter2.log", &file).await.ok();
+    assert_eq!(attached["lines"], 1);
+    let path = format!("/tasks/t/attachments/{}", attached["id"].as_str().unwrap());
+    let download = app.frontend.request("GET", &path).send().await.unwrap();
+    app.admin.note("t", "redact", json!({"text": "hunter2", "reason": "A password"})).await.ok();
+    assert!(download.bytes().await.unwrap() == file);
+    assert_gone(&app, "hunter2").await;
+}
+
+#[tokio::test]
 async fn cis_failures_go_when_their_commit_is_given_or_no_task_of_the_project_names_it() {
     let app = App::start().await;
     let outsider = app.admin.role("outsider", json!({"project": "b"})).await;

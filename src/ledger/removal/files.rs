@@ -8,9 +8,9 @@ use crate::domain::visibility::Visibility;
 use crate::domain::wording::Editor;
 use crate::store::{self, Exclusion};
 use sha2::{Digest, Sha256};
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Pass {
     Search,
     Edit,
@@ -46,32 +46,48 @@ async fn go_through(connection: &mut PgConnection, id: &str, redactor: &mut Reda
     let mut db = store::begin(connection, Exclusion::Nobody).await?;
     store::attachments::lock(&mut db, id).await?;
     let Some(old) = store::attachments::get(&mut db, id).await? else { return Ok(()) };
+    let mut editing = db.begin().await?;
+    let mut new = edit_pieces(&mut editing, &old, redactor, pass).await?;
+    // The pieces now end at other places, which a download that is under way can tell only by the hash.
+    if new.sha256 == old.sha256 {
+        editing.rollback().await?
+    } else {
+        editing.commit().await?
+    }
+    redactor.edit(&mut new.name);
+    if pass == Pass::Edit {
+        store::attachments::describe(&mut db, &new).await?;
+    }
+    Ok(db.commit().await?)
+}
+
+/// Gives the file as it is once edited.
+async fn edit_pieces(
+    db: &mut PgConnection,
+    old: &Attachment,
+    redactor: &mut Redactor,
+    pass: Pass,
+) -> Result<Attachment> {
     let mut hash = Sha256::new();
     let mut lines = Lines::default();
     let mut unedited = Vec::new();
     let mut read = 0;
     let mut size = 0;
     for number in 0.. {
-        let Some(piece) = store::attachments::piece(&mut db, &old, number).await? else { break };
+        let Some(piece) = store::attachments::piece(db, old, number).await? else { break };
         read += piece.len() as u64;
         unedited.extend(piece);
         let is_last = read >= old.size;
         let edited = redactor.edit_file(&mut unedited, is_last, old.is_text());
+        size += edited.len() as u64;
+        hash.update(&edited);
+        lines.only_count(&edited, is_last);
         if pass == Pass::Edit {
-            size += edited.len() as u64;
-            hash.update(&edited);
-            lines.feed(&edited, is_last, |_, _| {});
-            store::attachments::replace_piece(&mut db, id, number, &edited).await?;
+            store::attachments::replace_piece(db, &old.id, number, &edited).await?;
         }
         if is_last {
             break;
         }
     }
-    let mut new =
-        Attachment { size, sha256: hex::encode(hash.finalize()), lines: old.lines.map(|_| lines.count), ..old };
-    redactor.edit(&mut new.name);
-    if pass == Pass::Edit {
-        store::attachments::describe(&mut db, &new).await?;
-    }
-    Ok(db.commit().await?)
+    Ok(Attachment { size, sha256: hex::encode(hash.finalize()), lines: old.lines.map(|_| lines.count), ..old.clone() })
 }
